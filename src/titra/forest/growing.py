@@ -114,8 +114,12 @@ def grow_tree(
     outputs: int,
     rules: Rules,
     seed: int,
-) -> tuple[Integers, Floats, Floats]:
-    """Grow a tree. Returns its nodes, its leaves' mean targets, and the impurity that each feature removed."""
+) -> tuple[Integers, Floats, Floats, Floats]:
+    """Grow a tree. Returns its nodes, its leaves' mean targets and seams, and each feature's importance.
+
+    Leaves are numbered from left to right. A leaf's seam is the weight of the node whose split parts it from
+    the leaf before, so the tree that a larger `min_split_weight` would give is a merging of runs of leaves.
+    """
     count, padded = blocks.shape[1], blocks.shape[0] * WIDTH
     flat = blocks.reshape(-1)
     state = np.full(1, seed, np.uint64)
@@ -134,6 +138,8 @@ def grow_tree(
     nodes = np.zeros((2 * count, 3), np.int32)
     thresholds = nodes.view(np.float32)
     means, removed = np.empty(count), np.zeros(features)
+    seams, pending_seams = np.empty(count), np.empty(count + 1)
+    pending_seams[0] = np.inf
     pending = np.empty((count + 1, 4), np.int32)
     pending[0, 0], pending[0, 1], pending[0, 2], pending[0, 3] = 0, 0, count, 0
     waiting, used, leaves = 1, 1, 0
@@ -218,7 +224,7 @@ def grow_tree(
 
         if best < 0:
             nodes[node, CHILD] = ~leaves
-            means[leaves] = mean
+            means[leaves], seams[leaves] = mean, pending_seams[waiting]
             leaves += 1
             continue
 
@@ -242,10 +248,11 @@ def grow_tree(
         thresholds[node, THRESHOLD] = threshold
         removed[best] += scores[best] * mass * scale * scale
         pending[waiting, 0], pending[waiting, 1], pending[waiting, 3] = used + 1, middle, depth + 1
+        pending_seams[waiting], pending_seams[waiting + 1] = mass, pending_seams[waiting]
         waiting += 1
         pending[waiting, 0], pending[waiting, 1] = used, start
         pending[waiting, 2], pending[waiting, 3] = middle, depth + 1
         waiting += 1
         used += 2
 
-    return nodes[:used].copy(), means[:leaves].copy(), removed
+    return nodes[:used].copy(), means[:leaves].copy(), seams[:leaves].copy(), removed

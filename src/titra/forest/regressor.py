@@ -62,7 +62,11 @@ class ExtraTreesRegressor(RegressorMixin, BaseEstimator):
             return self.trees_.predict(x, self.leaf_means_)[:, 0]
 
     def _rules(self, rows: int, features: int) -> Rules:
-        named: dict[object, int] = {None: features, "sqrt": int(features**0.5), "log2": int(np.log2(features))}
+        named: dict[object, int] = {
+            None: features,
+            "sqrt": int(features**0.5),
+            "log2": int(np.log2(features)),
+        }
         if self.max_features in named:
             tried = named[self.max_features]
         else:

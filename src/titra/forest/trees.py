@@ -9,7 +9,7 @@ import numpy as np
 from titra.arrays import Floats, Integers
 from titra.forest.growing import CHILD, TEST, Rules, grow_tree
 from titra.forest.lanes import WIDTH
-from titra.forest.walking import add_to_leaves, average_leaves, find_leaves
+from titra.forest.walking import add_rows_to_leaves, add_to_leaves, average_leaves, find_leaves
 from titra.parallel import parallel_map, spans
 
 # Below this many visits to a tree, handing work to a thread costs more than it saves.
@@ -68,21 +68,33 @@ class Trees:
         starts = range(0, max(len(x), 1), _ROWS_AT_ONCE)
         return np.concatenate([average(self.leaves(x[at : at + _ROWS_AT_ONCE]), table) for at in starts])
 
-    def tabulate(self, leaves: Integers, point: Integers, column: Integers, value: Floats, width: int) -> Floats:
-        """Sum each item's `value` into its `column` in every leaf that its `point` reaches."""
-        table = np.zeros((self.leaf_count, width))
-        parallel_map(
-            lambda span: add_to_leaves(leaves, point, column, value, *span, table),
-            spans(len(leaves), _WORTH_A_THREAD // max(len(point), 1)),
-        )
-        return table
+
+def tabulate(leaves: Integers, point: Integers, column: Integers, value: Floats, shape: tuple[int, int]) -> Floats:
+    """A [leaves, columns] table that sums each item's `value` in every leaf that its `point` reaches."""
+    table = np.zeros(shape)
+    parallel_map(
+        lambda span: add_to_leaves(leaves, point, column, value, *span, table),
+        spans(len(leaves), _WORTH_A_THREAD // max(len(point), 1)),
+    )
+    return table
+
+
+def tabulate_rows(leaves: Integers, rows: Floats, leaf_count: int) -> Floats:
+    """As `tabulate`, with a value in every column for every point."""
+    table = np.zeros((leaf_count, rows.shape[1]))
+    parallel_map(
+        lambda span: add_rows_to_leaves(leaves, rows, *span, table),
+        spans(len(leaves), _WORTH_A_THREAD // len(rows)),
+    )
+    return table
 
 
 def average(leaves: Integers, table: Floats) -> Floats:
     """The mean over trees of `table[leaf]`, for rows whose leaves are known."""
     out = np.empty((leaves.shape[1], table.shape[1]))
     parallel_map(
-        lambda span: average_leaves(leaves, table, *span, out), spans(len(out), _WORTH_A_THREAD // len(leaves))
+        lambda span: average_leaves(leaves, table, *span, out),
+        spans(len(out), _WORTH_A_THREAD // len(leaves)),
     )
     return out
 
@@ -90,6 +102,7 @@ def average(leaves: Integers, table: Floats) -> Floats:
 class Grown(NamedTuple):
     trees: Trees
     leaf_means: Floats
+    seams: Floats
     importances: Floats
 
 
@@ -107,7 +120,7 @@ def grow(
     target, weight = np.array(target, np.float64), np.array(weight, np.float64)
     output = np.zeros(len(x), np.int32) if output is None else output.astype(np.int32)
     outputs = int(output.max()) + 1
-    nodes, means, removed = zip(
+    nodes, means, seams, removed = zip(
         *parallel_map(
             lambda seed: grow_tree(blocks, x.shape[1], target, weight, output, outputs, rules, seed),
             rng.integers(1 << 62, size=count).tolist(),
@@ -115,7 +128,7 @@ def grow(
         strict=True,
     )
     trees = Trees.join([Trees(tree, np.zeros(1, np.int32)) for tree in nodes])
-    return Grown(trees, np.concatenate(means)[:, None], np.sum(removed, axis=0))
+    return Grown(trees, np.concatenate(means)[:, None], np.concatenate(seams), np.sum(removed, axis=0))
 
 
 def _in_blocks(x: Floats) -> Floats:

@@ -62,6 +62,18 @@ def add_to_leaves(
 
 
 @_kernel
+def add_rows_to_leaves(leaves: Integers, rows: Floats, first: int, last: int, table: Floats) -> None:
+    """`table[leaf of row] += rows[row]`, in the trees from `first` to `last`."""
+    source, sink, width = rows.reshape(-1), table.reshape(-1), np.uintp(table.shape[1])
+    for tree in range(first, last):
+        leaf = leaves[tree]
+        for row in range(np.uintp(len(rows))):
+            here, there = row * width, np.uintp(leaf[row]) * width
+            for column in range(width):
+                sink[there + column] += source[here + column]
+
+
+@_kernel
 def average_leaves(leaves: Integers, table: Floats, first: int, last: int, out: Floats) -> None:
     """`out[row]` = the mean over trees of `table[leaf of row]`, for the rows from `first` to `last`."""
     width = np.uintp(table.shape[1])

@@ -1,0 +1,3 @@
+from titra.cli import main
+
+main()

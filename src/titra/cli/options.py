@@ -1,0 +1,113 @@
+"""Options that several commands share."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from titra.errors import SettingError
+
+if TYPE_CHECKING:
+    from titra.data.trajectories import Trajectories
+    from titra.learn.learner import Learner
+
+TablePath = Annotated[Path, Argument(metavar="TABLE", help="CSV (also compressed), Parquet or a workbook.")]
+Folder = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
+Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+Jobs = Annotated[int | None, Option(help="Threads. Default: every core.")]
+Discount = Annotated[
+    float | None, Option(help="For each row. Default: 1 if rewards fall only on terminal rows, else 0.99.")
+]
+Episode = Annotated[str, Option(metavar="COLUMN", help="One course of treatment.")]
+Time = Annotated[str, Option(metavar="COLUMN", help="Orders the rows of an episode.")]
+
+
+@dataclass(frozen=True)
+class Columns:
+    episode: Episode = "episode"
+    time: Time = "time"
+    action: Annotated[str, Option(metavar="COLUMN", help="The treatment.")] = "action"
+    reward: Annotated[str, Option(metavar="COLUMN", help="What followed the action.")] = "reward"
+    terminal: Annotated[str | None, Option(metavar="COLUMN", help="1 where an episode ends in an outcome.")] = None
+    patient: Annotated[str | None, Option(metavar="COLUMN", help="The unit of splits and resamples.")] = None
+    propensity: Annotated[str | None, Option(metavar="COLUMN", help="The logged action's known chance.")] = None
+    state: Annotated[list[str] | None, Option(metavar="A,B", help="Use only these columns as the state.")] = None
+    ignore: Annotated[list[str] | None, Option(metavar="A,B", help="Leave these columns out.")] = None
+    categories: Annotated[list[str] | None, Option(metavar="A,B", help="Read these columns as categories.")] = None
+    ends: Annotated[str | None, Option(metavar="outcome|cutoff", help="Needed without a terminal column.")] = None
+    bins: Annotated[str | None, Option(metavar="0,20,40", help="Cut a dose into actions at these edges.")] = None
+
+    def read(self, table: Path) -> "Trajectories":
+        from titra.data.reading import read
+        from titra.progress import stage
+
+        given = _given(self)
+        if self.bins is not None:
+            try:
+                given["bins"] = [float(edge) for edge in self.bins.split(",")]
+            except ValueError:
+                raise SettingError(f"--bins takes numbers with commas between, not {self.bins!r}.") from None
+        with stage(f"Reading {table.name}"):
+            return read(table, **given)
+
+
+@dataclass(frozen=True)
+class Learning:
+    trees: Annotated[int | None, Option(help="Trees in a forest. Default: 50.")] = None
+    iterations: Annotated[int | None, Option(help="fqi: steps before the trees freeze. Default: 50.")] = None
+    hold: Annotated[int | None, Option(help="fqi: rows that each decision is kept for. Default: 1.")] = None
+    caution: Annotated[float | None, Option(help="fqi: standard errors that a change needs. Default: 0.5.")] = None
+    min_probability: Annotated[float | None, Option(help="fqi: never change to a rarer action than this.")] = None
+
+    def learners(self, method: str | None, **common: Any) -> list["Learner"]:
+        """The method named, or else all of them, each with the options that it takes."""
+        from titra.studies.study import METHODS
+
+        if method is not None and method not in METHODS:
+            raise SettingError(f"There is no method {method!r}. Choose {' or '.join(METHODS)}.")
+        kinds = {kind: {it.name for it in fields(kind)} for name, kind in METHODS.items() if method in (None, name)}
+        given = _given(self)
+        if unused := given.keys() - set().union(*kinds.values()):
+            raise SettingError(f"--{min(unused).replace('_', '-')} does not apply to {method}. Leave it out.")
+        return [kind(**common, **{key: given[key] for key in names & given.keys()}) for kind, names in kinds.items()]
+
+
+def _given(group: object) -> dict[str, Any]:
+    return {name: value for name, value in vars(group).items() if value is not None}
+
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    """Show a parameter of type Columns or Learning as its options, add --jobs, and draw progress bars."""
+    parameters = inspect.signature(function).parameters
+    groups = {name: it.annotation for name, it in parameters.items() if it.annotation in (Columns, Learning)}
+
+    @wraps(function)
+    def run(jobs: int | None, **options: Any) -> None:
+        from titra.parallel import workers
+        from titra.progress import show_progress
+
+        built = {name: kind(**{it.name: options.pop(it.name) for it in fields(kind)}) for name, kind in groups.items()}
+        with workers(jobs), show_progress():
+            function(**options, **built)
+
+    shown = [it for name, it in parameters.items() if name not in groups]
+    shown.append(inspect.Parameter("jobs", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Jobs))
+    shown += [it for kind in groups.values() for it in inspect.signature(kind).parameters.values()]
+    run.__signature__ = inspect.Signature([it.replace(kind=it.KEYWORD_ONLY) for it in shown])  # type: ignore[attr-defined]
+    run.__annotations__ = {it.name: it.annotation for it in shown}
+    return run
+
+
+def require_free(outputs: Iterable[Path], *inputs: Path | None) -> None:
+    """Refuse, before any work, an output that would replace an input or cannot be a file."""
+    for output in outputs:
+        if output.exists() and any(given and given.exists() and output.samefile(given) for given in inputs):
+            raise SettingError(f"{output} is an input of this command. Choose another --out.")
+        if output.is_dir():
+            raise SettingError(f"{output} is a folder, where a file should go. Choose another --out.")
+        if blocking := [parent for parent in output.parents if parent.is_file()]:
+            raise SettingError(f"{blocking[0]} is a file, where a folder should go. Choose another --out.")

@@ -1,0 +1,50 @@
+"""What the commands print. Users' text is never read as markup."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from titra.data.trajectories import Trajectories
+    from titra.studies.result import Result
+
+
+def say(content: object) -> None:
+    from rich.console import Console
+
+    Console(markup=False, emoji=False, highlight=False).print(content, soft_wrap=isinstance(content, str))
+
+
+def _table(headings: list[str], rows: list[list[str]]) -> None:
+    from rich import box
+    from rich.table import Column, Table
+
+    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*row)
+    say(table)
+
+
+def audit(about: dict[str, Any]) -> None:
+    say(
+        f"{about['rows']:,} rows, {about['episodes']:,} episodes ({about['censored']:,} censored), "
+        f"{about['patients']:,} patients. Default discount: {about['default_discount']:g}."
+    )
+    _table(["Role", "Column"], [[role, name] for role, name in about["roles"].items()])
+    _table(
+        ["Action", "Rows", "Impossible in"],
+        [[it["action"], f"{it['rows']:,}", f"{it['impossible']:,}"] for it in about["actions"]],
+    )
+    _table(
+        ["State column", "Kind", "Missing", "Median (quartiles)"],
+        [[it["name"], it["kind"], f"{it['missing']:.1%}", it["summary"]] for it in about["state"]],
+    )
+
+
+def findings(data: "Trajectories", *levels: str) -> None:
+    for finding in data.findings:
+        if finding.level in levels:
+            say(f"{finding.level.capitalize()}: {finding.message}")
+
+
+def result(found: "Result", page: Path) -> None:
+    say(f"Verdict: {found.verdict}. {found.summary}\nOpen {page}")

@@ -1,0 +1,126 @@
+"""The commands that work on any table."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import titra
+from titra.cli import printing
+from titra.cli.options import (
+    Columns,
+    Discount,
+    Episode,
+    Folder,
+    Learning,
+    Seed,
+    TablePath,
+    Time,
+    command,
+    require_free,
+)
+from titra.errors import SettingError
+
+
+@command
+def demo(out: Folder = Path("titra-demo"), seed: Seed = 0) -> None:
+    """Run a study on simulated data, and set its estimate beside the truth."""
+    from titra.studies.demo import run_demo
+
+    require_free([out / "index.html"])
+    printing.result(run_demo(out, seed), out / "index.html")
+
+
+@command
+def check(table: TablePath, columns: Columns) -> None:
+    """Say what titra understands of a table, and what is wrong with it."""
+    from titra.data.audit import describe
+    from titra.data.trajectories import require_trajectories
+
+    data = columns.read(table)
+    printing.audit(describe(data))
+    printing.findings(data, "warning", "note")
+    require_trajectories(data)
+    printing.say("Ready to learn from.")
+
+
+@command
+def study(
+    table: TablePath,
+    out: Folder,
+    learning: Learning,
+    columns: Columns,
+    method: Annotated[str | None, Option(help="fqi or cloning. Default: compare them.")] = None,
+    test_share: Annotated[float, Option(help="The share of patients held out for the estimate.")] = 0.3,
+    discount: Discount = None,
+    seed: Seed = 0,
+) -> None:
+    """Audit, learn a policy, evaluate it on held-out patients, and write a report."""
+    from titra.studies.result import FILES
+
+    require_free([out / name for name in FILES], table)
+    candidates, data = learning.learners(method), columns.read(table)
+    printing.findings(data, "warning")
+    result = titra.run_study(data, candidates=candidates, test_share=test_share, discount=discount, seed=seed)
+    result.save(out)
+    printing.result(result, out / "report.html")
+
+
+@command
+def fit(
+    table: TablePath,
+    out: Annotated[Path, Option(metavar="POLICY", help="The policy file to write.")],
+    learning: Learning,
+    columns: Columns,
+    method: Annotated[str, Option(help="fqi or cloning.")] = "fqi",
+    discount: Discount = None,
+    seed: Seed = 0,
+) -> None:
+    """Learn a policy from every row of a table, without evaluating it."""
+    require_free([out], table)
+    (learner,), data = learning.learners(method, discount=discount, seed=seed), columns.read(table)
+    printing.findings(data, "warning")
+    policy = learner.fit(data)
+    policy.save(out)
+    printing.say(f"Wrote {out}." + (" It only imitates usual care." if policy.follows_usual_care else ""))
+
+
+@command
+def evaluate(
+    table: TablePath,
+    out: Folder,
+    columns: Columns,
+    policy: Annotated[Path | None, Option(metavar="FILE", help="A stored policy.")] = None,
+    probabilities: Annotated[Path | None, Option(metavar="FILE", help="A table as recommend writes.")] = None,
+    discount: Annotated[float | None, Option(help="Default: the policy's, or else the table's.")] = None,
+    seed: Seed = 0,
+) -> None:
+    """Estimate a policy's value from patients that it never saw, and write a report."""
+    from titra.studies.result import FILES
+
+    if (policy is None) == (probabilities is None):
+        raise SettingError("Give either --policy or --probabilities.")
+    require_free([out / name for name in FILES[:2]], table, policy, probabilities)
+    scored, data = titra.load(policy) if policy else probabilities, columns.read(table)
+    printing.findings(data, "warning")
+    result = titra.evaluate(scored, data, discount=discount, seed=seed)
+    result.save(out)
+    printing.result(result, out / "report.html")
+
+
+@command
+def recommend(
+    policy: Annotated[Path, Argument(metavar="POLICY", help="A stored policy.")],
+    table: TablePath,
+    out: Annotated[Path, Option(metavar="FILE", help="The .csv or .parquet file to write.")],
+    episode: Episode = "episode",
+    time: Time = "time",
+) -> None:
+    """Write a policy's advice for each row. The table needs only episode, time and the state."""
+    from titra.data.files import require_table_ending, write_table
+
+    require_table_ending(out)
+    require_free([out], policy, table)
+    advice = titra.load(policy).recommend(table, episode=episode, time=time)
+    write_table(advice, out)
+    printing.say(f"Wrote advice for {len(advice):,} rows to {out}.")

@@ -1,0 +1,106 @@
+"""What titra understood of a table, and what is wrong with it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from titra.data.actions import positions
+from titra.data.encoding import MAX_LEVELS, common_levels
+from titra.data.leaks import leaks
+from titra.data.names import listing
+from titra.data.trajectories import Finding, Trajectories
+from titra.parallel import parallel_map
+
+_SEVERITY = ["stop", "warning", "note"]
+
+
+def audit(data: Trajectories, vouched: Sequence[str]) -> tuple[Finding, ...]:
+    columns = parallel_map(lambda name: _column_findings(data, name, name in vouched), data.state)
+    findings = [*_table_findings(data), *(finding for column in columns for finding in column)]
+    return tuple(sorted(findings, key=lambda finding: _SEVERITY.index(finding.level)))
+
+
+def _table_findings(data: Trajectories) -> list[Finding]:
+    found = []
+    counts = np.bincount(data.action)
+    if len(counts) == 1:
+        found.append(Finding("warning", "Only one action was logged, so there is nothing to choose between."))
+    elif rare := [str(label) for label, count in zip(data.actions, counts, strict=True) if count < 10]:
+        message = f"Actions logged fewer than 10 times: {listing(rare)}. Merge them, or cut a dose with --bins."
+        found.append(Finding("warning", message))
+    if np.ptp(data.reward) == 0:
+        found.append(Finding("warning", "Every reward is the same. Check the reward column."))
+    if data.state.shape[1] == 0:
+        found.append(Finding("warning", "There are no state columns, so every patient gets the same advice."))
+    unmatched = np.array(list(data.allowed_columns))[positions(data.allowed_columns, data.actions) < 0]
+    if len(unmatched):
+        names = listing([f"allowed_{label}" for label in unmatched])
+        found.append(Finding("warning", f"No logged action matches {names}. Check the spelling."))
+    if censored := int((~data.ended).sum()):
+        message = f"{censored:,} of {data.episodes:,} episodes are censored. Fitted values complete them."
+        found.append(Finding("note", message))
+    if data.staged:
+        message = f"Every episode ends after {data.lengths[0]} steps, so the step number joins the state."
+        found.append(Finding("note", message))
+    later = np.flatnonzero(data.step > 0)
+    if len(later) and len(counts) > 1 and (repeats := np.mean(data.action[later] == data.action[later - 1])) > 0.9:
+        message = f"{repeats:.0%} of actions repeat the one before, so the table holds few real decisions."
+        found.append(Finding("note", message))
+    return found
+
+
+def _column_findings(data: Trajectories, name: str, vouched: bool) -> list[Finding]:
+    column = data.state[name]
+    if column.isna().all():
+        return [Finding("note", f"Column {name!r} is empty.")]
+    if column.nunique(dropna=False) == 1:
+        return [Finding("note", f"Column {name!r} is constant.")]
+    found = leaks(data, name, vouched)
+    if isinstance(column.dtype, pd.CategoricalDtype) and not any(it.level == "stop" for it in found):
+        common, _ = common_levels(column, data)
+        if len(common) > MAX_LEVELS:
+            message = (
+                f"Column {name!r} has {len(common):,} different texts, and the limit is {MAX_LEVELS:,}. "
+                f"Group them, turn dates into numbers, or pass --ignore {name!r}."
+            )
+            found.append(Finding("stop", message))
+        elif not common.all():
+            message = f"Column {name!r} has levels that few patients share ({(~common).sum()}). They are pooled."
+            found.append(Finding("note", message))
+    return found
+
+
+def describe(data: Trajectories) -> dict[str, Any]:
+    """Aggregates only: no row, identifier or category level."""
+    return {
+        "rows": len(data),
+        "episodes": data.episodes,
+        "patients": data.patients,
+        "censored": int((~data.ended).sum()),
+        "median_length": float(np.median(data.lengths)),
+        "default_discount": data.default_discount,
+        "roles": dict(data.roles),
+        "actions": [
+            {"action": str(label), "rows": int(rows), "impossible": int(barred)}
+            for label, rows, barred in zip(
+                data.actions, np.bincount(data.action), (~data.allowed).sum(axis=0), strict=True
+            )
+        ],
+        "state": [_describe_column(name, column) for name, column in data.state.items()],
+        "findings": [finding._asdict() for finding in data.findings],
+        "sha256": data.digest,
+    }
+
+
+def _describe_column(name: str, column: pd.Series) -> dict[str, Any]:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        kind, summary = "categories", f"{column.nunique():,} levels"
+    elif column.count() < 20:
+        # The quartiles of a handful of values would be those values.
+        kind, summary = "numbers", ""
+    else:
+        low, median, high = column.quantile([0.25, 0.5, 0.75])
+        kind, summary = "numbers", f"{median:.4g} ({low:.4g} to {high:.4g})"
+    return {"name": name, "kind": kind, "missing": float(column.isna().mean()), "summary": summary}

@@ -1,0 +1,156 @@
+"""What a column's cells mean: numbers, flags, labels, categories or moments."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pandas.api.types import is_numeric_dtype
+
+from titra.arrays import Flags, Floats, Integers
+from titra.data.files import FORMULA
+from titra.data.names import FLAG_WORDS, NUMBER, as_written
+from titra.data.table import Table
+
+# "None" is left out: it is a real treatment, and a real oxygen device.
+MISSING = ["na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "\\n"]
+_MISSING_NUMBER = [*MISSING, "none", "missing", ".", "-", "--", "?", "\N{EN DASH}", "\N{EM DASH}"]
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def _distinct(column: pd.Series) -> tuple[Integers, pd.Series]:
+    """Codes (-1 where empty) and the distinct cells as text, so that each spelling is parsed once."""
+    codes, values = pd.factorize(column)
+    return codes, pd.Series(values).astype("str").str.strip()
+
+
+def _spread(values: Floats, codes: Integers, empty: float = np.nan) -> Floats:
+    return np.append(values, empty)[codes]
+
+
+def _read_numbers(table: Table, name: str) -> tuple[Floats, Flags]:
+    """Each cell's number or NaN, and whether the cell held something other than a number or a blank."""
+    column = table.cells[name]
+    if is_numeric_dtype(column):
+        return column.to_numpy(np.float64, na_value=np.nan), np.zeros(len(column), bool)
+    if isinstance(column.dtype, pd.StringDtype):
+        try:
+            return np.asarray(pa.array(column).cast(pa.float64())), np.zeros(len(column), bool)
+        except pa.ArrowInvalid:
+            pass
+
+    codes, text = _distinct(column)
+    text = text.str.lower().str.replace("\N{MINUS SIGN}", "-")
+    text = text.str.replace("(\\d)[ '\u00a0\u202f](\\d{3})\\b", r"\1\2", regex=True)
+    commas = text.str.fullmatch(r"[+-]?[\d.,]*,[\d.]+(?:e[+-]?\d+)?")
+    if commas.any():
+        grouped = text.str.fullmatch(r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+        points = text.str.contains(r"\d\.\d")
+        if not grouped[commas].all():
+            # A point beside decimal commas can only separate thousands, or it is a stray.
+            thousands = text.str.fullmatch(r"[+-]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?")
+            plain = text.str.replace(".", "", regex=False).str.replace(",", ".")
+            text = text.mask(thousands | (commas & ~points), plain).mask(points & ~thousands, "stray")
+        elif points.any() or (text.str.count(",") > 1).any():
+            text = text.mask(commas, text.str.replace(",", ""))
+        else:
+            problem = "could have a decimal comma or a thousands separator. Save it with points for decimals."
+            table.check(name, _spread(commas, codes, 0) > 0, problem)
+    numeric = text.str.fullmatch(rf"{NUMBER}|[+-]?inf(?:inity)?")
+    values = text.where(numeric).astype("float64").fillna(text.map(FLAG_WORDS).astype("float64"))
+    stray = values.isna() & ~text.isin(_MISSING_NUMBER)
+    return _spread(values, codes), _spread(stray, codes, 0) > 0
+
+
+def numbers(table: Table, name: str, remedy: str) -> Floats:
+    """A finite number in every row."""
+    values, _ = _read_numbers(table, name)
+    table.check(name, ~(np.abs(values) <= _LARGEST), f"is not a finite number. {remedy}")
+    return values
+
+
+def flags(table: Table, name: str) -> Flags:
+    values, _ = _read_numbers(table, name)
+    table.check(name, (values != 0) & (values != 1), "is neither 0 nor 1. Put 0 or 1 in every row.")
+    return values == 1
+
+
+def labels(table: Table, name: str, what: str) -> tuple[Integers, list[str]]:
+    """A label in every row: codes, and the distinct texts. 7.0 is 7, but 007 is not."""
+    codes, text = _distinct(table.cells[name])
+    absent = _spread(text.str.lower().isin(MISSING), codes, 1) > 0
+    table.check(name, absent, f"reads as missing. Every row needs its {what}: fill it in, or rename it.")
+    text = _unguarded(text)
+    merged, _ = pd.factorize(whole(text))
+    return merged[codes], text.groupby(merged).min().tolist()
+
+
+def verbatim(table: Table, name: str) -> pd.Series:
+    """The column as the user would recognise it: a file's text becomes numbers only if nothing is lost."""
+    column = table.cells[name]
+    if not isinstance(column.dtype, pd.StringDtype):
+        return column
+    codes, text = _distinct(column)
+    values = pd.Series(as_written(_unguarded(text).tolist()))
+    return values.take(codes)
+
+
+def _unguarded(text: pd.Series) -> pd.Series:
+    return text.mask(text.str.match("'" + FORMULA), text.str.slice(1))
+
+
+def whole(text: pd.Series) -> pd.Series:
+    """Without the ".0" that a whole number gains by passing through a float."""
+    return text.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+
+
+def state_column(table: Table, name: str, *, as_categories: bool = False) -> pd.Series:
+    """Numbers or categories, with missing values."""
+    if not as_categories and not isinstance(table.cells[name].dtype, pd.CategoricalDtype):
+        values, stray = _read_numbers(table, name)
+        if not stray.any():
+            table.check(name, np.abs(values) > _LARGEST, "is not a finite number. Correct it, or leave it empty.")
+            return pd.Series(values)
+        if _mostly_numbers(table.cells[name], stray):
+            remedy = f"Correct it or leave it empty. If the column holds categories, pass --categories {name!r}."
+            table.check(name, stray, f"is not a number, but much of the column is. {remedy}")
+    codes, text = _distinct(table.cells[name])
+    level, levels = pd.factorize(text.mask(text.str.lower().isin([*MISSING, ""])), sort=True)
+    return pd.Series(pd.Categorical.from_codes(np.append(level, -1)[codes], levels))
+
+
+def _mostly_numbers(column: pd.Series, stray: Flags) -> bool:
+    digits = column[~stray].astype("str").str.contains(r"\d")
+    distinct = column[~stray][digits].nunique()
+    return bool(digits.sum() >= stray.sum() or distinct > max(5, column[stray].nunique()))
+
+
+def moments(table: Table, name: str) -> list[Floats]:
+    """Each row's time as a number. Dates that read both day first and month first give both readings."""
+    column = table.cells[name]
+    remedy = "Give every row a number, or a date and time such as 2024-03-31 14:00."
+    table.check(name, column.isna().to_numpy(), f"is not a time. {remedy}")
+    if column.dtype.kind == "m":
+        return [column.dt.total_seconds().to_numpy()]
+    if column.dtype.kind == "M":
+        return [_seconds(pd.to_datetime(column, utc=True))]
+    if _read_numbers(table, name)[1].mean() < 0.5:
+        return [numbers(table, name, remedy)]
+
+    codes, text = _distinct(column)
+    # Times of day alone would put the small hours before the evening that they followed.
+    parts = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b"
+    text = text.where(text.str.contains(r"\d{4}|\d+[./-]\w+[./-]\d+"))
+    readings = []
+    for layout in (r"\3-\2-\1", r"\3-\1-\2"):
+        dated = text.str.replace(parts, layout, regex=True).str.replace(r"^(\d\d-\d+-)", r"20\1", regex=True)
+        parsed = pd.to_datetime(dated, format="ISO8601", utc=True, errors="coerce")
+        other = parsed.isna() & ~dated.str.match(r"\d{4}-(?:1[3-9]|[2-9]\d)-")
+        if other.any():
+            parsed = parsed.mask(other, pd.to_datetime(dated[other], format="mixed", utc=True, errors="coerce"))
+        readings.append(_seconds(parsed)[codes])
+    readings.sort(key=lambda reading: np.isnan(reading).sum())
+    table.check(name, np.isnan(readings[0]), f"is not a time. {remedy}")
+    return readings[:1] if np.isnan(readings[1]).any() or np.array_equal(readings[0], readings[1]) else readings
+
+
+def _seconds(stamps: pd.Series) -> Floats:
+    return (stamps.dt.as_unit("us") - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds().to_numpy()

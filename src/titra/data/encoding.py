@@ -1,0 +1,111 @@
+"""State columns as the matrix that learners see, and the recipe for making it again."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from titra.arrays import Flags, Floats, Integers
+from titra.data.names import listing, name_key, value_key
+from titra.data.trajectories import Trajectories
+from titra.errors import DataWarning, TableError
+
+MAX_LEVELS = 1_000
+# With more levels than this a column is one ranked code, which trees can still cut down to a single level.
+_MOST_INDICATORS = 32
+_FEWEST_PATIENTS = 5
+
+
+def common_levels(column: pd.Series, data: Trajectories) -> tuple[Flags, Integers]:
+    """Which levels enough patients share that naming them identifies nobody, and how many patients have each."""
+    codes = column.cat.codes.to_numpy().astype(np.int64)
+    pairs = pd.unique((codes * data.patients + data.row_patient)[codes >= 0])
+    patients = np.bincount(pairs // data.patients, minlength=len(column.cat.categories))
+    return patients >= min(_FEWEST_PATIENTS, data.patients / 2), patients
+
+
+@dataclass(frozen=True)
+class StateColumn:
+    """`levels` is None for numbers. Levels that are not listed are all read as one further level."""
+
+    name: str
+    levels: tuple[str, ...] | None = None
+    has_rare_levels: bool = False
+
+    @property
+    def width(self) -> int:
+        return 1 if self.levels is None or len(self.levels) > _MOST_INDICATORS else len(self.levels)
+
+    def encode(self, column: pd.Series, source: str) -> Floats:
+        if self.levels is None:
+            if isinstance(column.dtype, pd.CategoricalDtype):
+                keys = {level: value_key(level) for level in column.dropna().unique()}
+                if words := [key for key in keys.values() if isinstance(key, str)]:
+                    raise TableError(
+                        f"{source}, column {self.name!r}: the policy learned numbers here, not {words[0]!r}."
+                    )
+                column = column.astype(object).map(keys)
+            return column.to_numpy(np.float32)[:, None]
+        codes, values = pd.factorize(column)
+        index: dict[object, int] = {value_key(level): code for code, level in enumerate(self.levels)}
+        index |= {level: code for code, level in enumerate(self.levels)}
+        known = [index.get(str(value), index.get(value_key(value), len(self.levels))) for value in values]
+        if self.levels and not self.has_rare_levels and len(self.levels) in known:
+            new = [str(value) for value, code in zip(values, known, strict=True) if code == len(self.levels)]
+            message = f"{source}, column {self.name!r}: the policy never saw {listing(new)}. Check the spelling."
+            warnings.warn(message, DataWarning, stacklevel=2)
+        level = np.append(known, np.nan)[codes][:, None]
+        if len(self.levels) > _MOST_INDICATORS:
+            return level
+        return np.where(np.isnan(level), np.nan, level == np.arange(len(self.levels)))
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """The state columns by name, and whether the step number follows them."""
+
+    columns: tuple[StateColumn, ...]
+    step: bool
+
+    @classmethod
+    def fit(cls, data: Trajectories) -> "Encoder":
+        columns = []
+        for name, column in data.state.items():
+            if column.isna().all():
+                columns.append(StateColumn(name, ()))
+            elif isinstance(column.dtype, pd.CategoricalDtype):
+                common, patients = common_levels(column, data)
+                ranked = [code for code in np.argsort(-patients, kind="stable") if common[code]]
+                levels = tuple(column.cat.categories[ranked])
+                columns.append(StateColumn(name, levels, has_rare_levels=not common.all()))
+            else:
+                columns.append(StateColumn(name))
+        return cls(tuple(columns), data.staged)
+
+    @property
+    def spans(self) -> list[slice]:
+        """Where each column lies in the matrix."""
+        ends = np.cumsum([column.width for column in self.columns], dtype=int)
+        return [slice(end - column.width, end) for column, end in zip(self.columns, ends, strict=True)]
+
+    @property
+    def width(self) -> int:
+        return max(sum(column.width for column in self.columns) + self.step, 1)
+
+    def encode(self, state: pd.DataFrame, step: Integers, source: str) -> Floats:
+        names = {name_key(name): name for name in state}
+        if absent := [column.name for column in self.columns if name_key(column.name) not in names]:
+            raise TableError(
+                f"{source} lacks {listing(absent)} among its state columns, and the policy needs that. "
+                "Add what is missing, with empty cells where the values are unknown."
+            )
+        matrix = np.zeros((len(step), self.width), np.float32, order="F")
+        for column, span in zip(self.columns, self.spans, strict=True):
+            matrix[:, span] = column.encode(state[names[name_key(column.name)]], source)
+        if self.step:
+            matrix[:, -1] = step
+        return np.ascontiguousarray(matrix)
+
+    def encode_all(self, data: Trajectories) -> Floats:
+        return self.encode(data.state, data.step, data.source)

@@ -1,0 +1,122 @@
+"""State columns that hold what a clinician could not have known: who the patient is, or what happened next."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from titra.arrays import Array, Floats, Integers
+from titra.data.names import name_key
+from titra.data.trajectories import Finding, Trajectories
+
+_SAMPLE = 20_000
+_FEWEST = 20
+_IDENTIFIER = r"(.*[_.])?(id|ids|mrn|ssn|uuid|guid|identifier)|(patient|subject|record|stay|case).*(id|no|number)"
+
+
+def dependence(values: Floats, target: Array, group: Integers, *, ordered: bool) -> float:
+    """How nearly `target` is a function of `values`: about 0 if unrelated, and 1 if determined.
+
+    After sorting by `values`, neighbours have like targets only if the two are related (as in Chatterjee's
+    rank correlation). Neighbours of one `group` are skipped, since they are alike for other reasons.
+    """
+    if len(values) < _FEWEST:
+        return 0.0
+    sample = np.random.default_rng(0).permutation(len(values))[:_SAMPLE]
+    order = sample[np.argsort(values[sample], kind="stable")]
+    _, codes, counts = np.unique(target[order], return_inverse=True, return_counts=True)
+    apart = np.diff(group[order]) != 0
+    if apart.sum() < _FEWEST - 1 or len(order) - counts.max() < 5:
+        return 0.0
+    if ordered and len(counts) > 2:
+        rank = (np.cumsum(counts) - counts / 2)[codes]
+        gaps, chance = np.diff(rank)[apart] ** 2, 2 * rank.var()
+    else:
+        gaps, chance = np.diff(codes)[apart] != 0, 1 - np.sum((counts / len(order)) ** 2)
+    # Even a perfect threshold has one unlike pair, at the threshold.
+    return float(1 - (gaps.sum() - gaps.max()) / len(gaps) / chance)
+
+
+def leaks(data: Trajectories, name: str, vouched: bool) -> list[Finding]:
+    """What is suspect about one state column. A column that the user vouched for stops nothing."""
+    column = data.state[name]
+    values = column.to_numpy() if column.dtype.kind == "f" else column.cat.codes.to_numpy().astype(float)
+    values = np.where(column.isna(), np.inf, values)
+    findings = []
+    unknowable = f"If it was not known before the decision, pass --ignore {name!r}"
+    if _is_identifier(data, name, values):
+        remedy = f"Map it with --patient or --episode, or pass --ignore {name!r}"
+        findings.append(("looks like an identifier", remedy, True))
+    elif reason := _gives_away_outcome(data, values):
+        # Where it is the whole state, the outcome simply follows from the state.
+        findings.append((f"gives away the outcome: {reason}", unknowable, data.state.shape[1] > 1))
+    elif _tracks_reward(data, values):
+        findings.append(("determines the reward of its own row", unknowable, False))
+    if _gives_away_action(data, values):
+        claim = "gives away the action, so the table shows no alternative to what was done"
+        findings.append((claim, unknowable, False))
+    return [
+        Finding("stop", f"Column {name!r} {claim}. {remedy}. To keep it, list it in --state.")
+        if stops and not vouched
+        else Finding("warning", f"Column {name!r} {claim}. {remedy}.")
+        for claim, remedy, stops in findings
+    ]
+
+
+def _is_fixed(data: Trajectories, values: Floats) -> bool:
+    return np.array_equal(values, values[data.first][data.episode])
+
+
+def _is_identifier(data: Trajectories, name: str, values: Floats) -> bool:
+    known = values[np.isfinite(values)]
+    if not len(known) or (known != np.round(known)).any():
+        return False
+    distinct, is_text = len(pd.unique(known)), data.state[name].dtype.kind != "f"
+    named = re.fullmatch(_IDENTIFIER, name_key(re.sub(r"(?<=[a-z])(?=I[Dd]$)", "_", name))) is not None
+    if distinct == len(data) >= (_FEWEST if is_text or named else 100):
+        return bool(is_text or named or np.ptp(known) < 2 * distinct or known.min() >= 1e7)
+    if not _is_fixed(data, values):
+        return False
+    if named or is_text:
+        return distinct >= min(data.patients, max(_FEWEST, data.patients / 10 if named else data.patients / 4))
+    # Whole numbers that no two episodes share: a measurement such as age would repeat by chance.
+    return (distinct == data.episodes >= 100) or (distinct >= max(_FEWEST, data.patients / 5) and known.min() >= 1e4)
+
+
+def _gives_away_outcome(data: Trajectories, values: Floats) -> str | None:
+    first, last, patient = data.first[data.ended], data.last[data.ended], data.patient[data.ended]
+    outcome, ongoing = data.reward[last], ~data.terminal
+    if not len(last):
+        return None
+
+    def determines(rows: Integers, target: Array) -> bool:
+        # A measured outcome may follow its own baseline closely, so only near-identity counts there.
+        bar = 0.9 if len(pd.unique(target)) <= 10 else 0.99
+        return dependence(values[rows], target, patient, ordered=True) >= bar
+
+    # Where the last reward is like any other, it is no outcome.
+    if not ongoing.any() or np.abs(outcome - data.reward[ongoing].mean()).mean() > 2 * data.reward[ongoing].std():
+        if determines(first, outcome):
+            return "its value on an episode's first row tells the final reward"
+        only_at_end = ongoing.any() and np.ptp(np.nan_to_num(values[ongoing])) == 0
+        if only_at_end and (determines(last, outcome) or (values[last] != values[ongoing][0]).all()):
+            return "it changes only on an episode's last row, and tells how that ends"
+    lengths = data.lengths[data.ended]
+    if len(pd.unique(lengths)) >= 5 and determines(first, lengths):
+        return "its value on an episode's first row tells how long the episode lasts"
+    return None
+
+
+def _tracks_reward(data: Trajectories, values: Floats) -> bool:
+    return dependence(values, data.reward, data.episode, ordered=True) >= 0.99
+
+
+def _gives_away_action(data: Trajectories, values: Floats) -> bool:
+    def tells(rows: Integers, lag: int) -> float:
+        return dependence(values[rows], data.action[rows - lag], data.episode[rows], ordered=False)
+
+    if tells(np.arange(len(data)), 0) < 0.95:
+        return False
+    # The previous action is a legitimate state, however seldom the action changes.
+    later = np.flatnonzero(data.step > 0)
+    return tells(data.first, 0) >= 0.95 or tells(later, 0) > tells(later, 1)

@@ -1,0 +1,59 @@
+"""Putting a table's rows in order of episode and time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from titra.arrays import Array, Floats, Integers
+from titra.data.cells import labels, moments, whole
+from titra.data.table import Table
+
+
+@dataclass(frozen=True)
+class Order:
+    """`rows[i]` is the table's row that comes i-th. Episode e is `rows[offsets[e]:offsets[e + 1]]`."""
+
+    rows: Integers
+    offsets: Integers
+    episode_ids: Array
+    time: Floats
+    episode_column: str
+    time_column: str
+
+
+def ranked_labels(table: Table, name: str, what: str) -> tuple[Integers, Array]:
+    """Identifiers as codes that follow their own order, by value if all are numbers, and never the rows'."""
+    codes, texts = labels(table, name, what)
+    ids = whole(pd.Series(texts, dtype="str"))
+    order = ids.argsort().to_numpy()
+    values = pd.to_numeric(ids, errors="coerce")
+    if values.notna().all():
+        order = order[np.argsort(values.to_numpy()[order], kind="stable")]
+    return np.argsort(order)[codes], ids.to_numpy()[order]
+
+
+def put_in_order(table: Table, episode: str, time: str) -> Order:
+    episode = table.require(episode, "Name the column that identifies a course of treatment with --episode.")
+    time = table.require(time, "Name the column that orders an episode's rows with --time.")
+    codes, ids = ranked_labels(table, episode, "episode")
+    moment, *other = moments(table, time)
+    rows = np.lexsort((moment, codes))
+    if other and (differs := rows != np.lexsort((other[0], codes))).any():
+        problem = "could be day first or month first, and the order of the rows depends on it."
+        table.fail(time, rows[differs.argmax()], f"{problem} Write the dates as 2024-03-31.")
+    repeated = np.flatnonzero((np.diff(codes[rows]) == 0) & (np.diff(moment[rows]) == 0))
+    if len(repeated):
+        first, second = rows[repeated[0] : repeated[0] + 2]
+        table.fail(
+            time,
+            second,
+            f"repeats the time of row {table.row_numbers[first]} in episode {ids[codes[first]]!r}. "
+            "Keep one row for each episode and time.",
+        )
+    return Order(rows, np.append(0, np.cumsum(np.bincount(codes))), ids, moment[rows], episode, time)
+
+
+def steps(offsets: Integers) -> Integers:
+    """Each row's position in its episode, from 0."""
+    return np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))

@@ -1,0 +1,187 @@
+"""Episodes as flat arrays with offsets."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from titra.arrays import Array, Flags, Floats, Integers
+from titra.data.actions import allowed_matrix
+from titra.data.names import Label
+from titra.data.ordering import steps
+from titra.errors import SettingError, TableError, require_whole
+
+
+class Finding(NamedTuple):
+    """Something that the audit saw. A `stop` prevents learning. Messages hold no patient's values."""
+
+    level: Literal["stop", "warning", "note"]
+    message: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trajectories:
+    """A table that has been understood and checked. `titra.read` makes one.
+
+    Rows are in order of episode and time, and episode e is the rows from `offsets[e]` to `offsets[e + 1]`.
+    """
+
+    source: str
+    actions: tuple[Label, ...]
+    # One value for each row.
+    state: pd.DataFrame
+    time: Floats
+    action: Integers
+    reward: Floats
+    propensity: Floats | None
+    allowed_columns: Mapping[str, Flags]
+    # One value for each episode.
+    offsets: Integers
+    episode_ids: Array
+    ended: Flags
+    patient: Integers
+    # Of the table that was read, also in its parts.
+    staged: bool
+    default_discount: float
+    roles: Mapping[str, str]
+    findings: tuple[Finding, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.action)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Trajectories: {len(self):,} rows, {self.episodes:,} episodes, {self.patients:,} patients, "
+            f"{len(self.actions)} actions, {self.state.shape[1]} state columns>"
+        )
+
+    @property
+    def episodes(self) -> int:
+        return len(self.ended)
+
+    @property
+    def patients(self) -> int:
+        return int(self.patient.max()) + 1
+
+    @property
+    def first(self) -> Integers:
+        return self.offsets[:-1]
+
+    @cached_property
+    def last(self) -> Integers:
+        return self.offsets[1:] - 1
+
+    @cached_property
+    def lengths(self) -> Integers:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def step(self) -> Integers:
+        return steps(self.offsets)
+
+    @cached_property
+    def episode(self) -> Integers:
+        return np.repeat(np.arange(self.episodes), self.lengths)
+
+    @cached_property
+    def row_patient(self) -> Integers:
+        return self.patient[self.episode]
+
+    @cached_property
+    def terminal(self) -> Flags:
+        rows = np.zeros(len(self), bool)
+        rows[self.last[self.ended]] = True
+        return rows
+
+    @cached_property
+    def allowed(self) -> Flags:
+        return allowed_matrix(self.allowed_columns, self.actions, len(self))
+
+    def discount(self, chosen: float | None = None) -> float:
+        """The discount to use: the chosen one if it suits these data, or else the default."""
+        discount = self.default_discount if chosen is None else chosen
+        require_discount(discount)
+        if discount == 1 and not self.ended.any():
+            raise SettingError(
+                f"{self.source}: a discount of 1 needs episodes that end, and all of these are censored. "
+                "Choose a discount below 1, such as --discount 0.99."
+            )
+        return float(discount)
+
+    def return_bounds(self, discount: float) -> tuple[float, float]:
+        """The least and the most that any run of the logged rewards could be worth."""
+
+        def most(reward: Floats) -> float:
+            options = [reward[self.terminal].max(initial=-np.inf)]
+            if not self.terminal.all():
+                ongoing = reward[~self.terminal].max()
+                options.append(ongoing / (1 - discount) if discount < 1 else np.inf if ongoing > 0 else -np.inf)
+            return float(max(options))
+
+        return -most(-self.reward), most(self.reward)
+
+    def by_patient(self, values: Floats, rows: Integers | slice = slice(None)) -> Floats:
+        """Each patient's sum of `values`, which are given for `rows`."""
+        return np.bincount(self.row_patient[rows], values, self.patients).astype(float)
+
+    def folds(self, count: int, rng: np.random.Generator) -> Integers:
+        """A fold for each row, shared by all of a patient's rows."""
+        return (rng.permutation(self.patients) % count)[self.row_patient]
+
+    def split(self, test_share: float = 0.3, seed: int = 0) -> tuple["Trajectories", "Trajectories"]:
+        """Training and test parts with no patient in common."""
+        require_whole("seed", seed, 0)
+        if not 0 < test_share < 1:
+            raise SettingError(f"The share of patients held out must be between 0 and 1, not {test_share}.")
+        if self.patients < 2:
+            raise TableError(f"{self.source} holds one patient, and a split needs at least two.")
+        count = min(max(round(test_share * self.patients), 1), self.patients - 1)
+        held_out = (np.random.default_rng(seed).permutation(self.patients) < count)[self.patient]
+        return self.select(~held_out), self.select(held_out)
+
+    def select(self, episodes: Flags) -> "Trajectories":
+        """The flagged episodes, with only the actions that they logged."""
+        rows = episodes[self.episode]
+        used, action = np.unique(self.action[rows], return_inverse=True)
+        return replace(
+            self,
+            actions=tuple(self.actions[code] for code in used),
+            state=self.state[rows].reset_index(drop=True),
+            time=self.time[rows],
+            action=action.astype(np.int32),
+            reward=self.reward[rows],
+            propensity=None if self.propensity is None else self.propensity[rows],
+            allowed_columns={label: column[rows] for label, column in self.allowed_columns.items()},
+            offsets=np.append(0, np.cumsum(self.lengths[episodes])),
+            episode_ids=self.episode_ids[episodes],
+            ended=self.ended[episodes],
+            patient=np.unique(self.patient[episodes], return_inverse=True)[1],
+        )
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of what was understood, so it ignores the file's format and the order of its rows."""
+        digest = hashlib.sha256(repr(([str(label) for label in self.actions], list(self.state))).encode())
+        parts = [self.action, self.reward, self.offsets, self.ended, self.patient, self.allowed]
+        for part in parts if self.propensity is None else [*parts, self.propensity]:
+            digest.update(np.ascontiguousarray(part, np.float64).data)
+        for _, column in self.state.items():
+            digest.update(pd.util.hash_pandas_object(column, index=False).to_numpy().data)
+        return digest.hexdigest()
+
+
+def require_discount(discount: float | None) -> None:
+    if discount is not None and not 0 <= discount <= 1:
+        raise SettingError(f"discount must be from 0 to 1, not {discount}.")
+
+
+def require_trajectories(data: object) -> None:
+    """Raise unless `data` was read by titra, and its audit found nothing that would make a result wrong."""
+    if not isinstance(data, Trajectories):
+        raise TableError(f"Expected Trajectories, but got {type(data).__name__}. Pass it through titra.read first.")
+    if stops := [finding.message for finding in data.findings if finding.level == "stop"]:
+        raise TableError(f"{data.source}: " + "\n".join(stops))

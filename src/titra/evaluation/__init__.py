@@ -1,0 +1,1 @@
+"""What a policy would be worth: estimators, intervals and the verdict."""

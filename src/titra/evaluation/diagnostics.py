@@ -1,0 +1,112 @@
+"""Aggregates that show where a policy differs from usual care, and how well the data cover it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from titra.arrays import Floats, Integers
+from titra.data.actions import allowed_matrix
+from titra.data.encoding import common_levels
+from titra.data.trajectories import Trajectories
+from titra.evaluation.scoring import Scorer
+from titra.learn.policy import Policy
+
+_FEWEST_IN_A_GROUP = 10
+_PROFILES = 3
+_EDGES = np.array([0, 0.001, 0.005, 0.02, 0.05, 0.1, 0.25, 0.5, 1])
+
+
+def overlap(scorer: Scorer) -> dict[str, Any]:
+    """How likely clinicians were to do what the policy does, and whether those likelihoods can be believed."""
+    data, behaviour = scorer.data, scorer.behaviour
+    taken = np.arange(behaviour.shape[1]) == data.action[:, None]
+    band = np.searchsorted(_EDGES[1:-1], behaviour.ravel())
+    policy, usual = (
+        (np.bincount(band, share.ravel(), len(_EDGES) - 1) / len(data)).tolist()
+        for share in (scorer.target.probabilities, taken)
+    )
+    tenth = np.minimum(behaviour.ravel() * 10, 9).astype(int)
+    count, predicted, observed = (np.bincount(tenth, it) for it in (None, behaviour.ravel(), taken.ravel()))
+    shown, frequency = count >= 20, np.bincount(data.action) / len(data)
+    return {
+        "edges": _EDGES.tolist(),
+        "policy": policy,
+        "usual_care": usual,
+        "untried": scorer.support.untried,
+        "propensities": "estimated" if data.propensity is None else "known",
+        "calibration": {
+            "predicted": (predicted[shown] / count[shown]).tolist(),
+            "observed": (observed[shown] / count[shown]).tolist(),
+            "error": float(np.abs(predicted - observed).sum() / count.sum()),
+            "log_loss": float(-np.log(behaviour[taken]).mean()),
+            "log_loss_without_state": float(-np.sum(frequency * np.log(frequency))),
+        },
+    }
+
+
+def drivers(policy: Policy, data: Trajectories, seed: int) -> list[dict[str, Any]]:
+    """For each state column, the share of the advice that changes when that column is shuffled among rows."""
+    rng = np.random.default_rng(seed)
+    rows = rng.permutation(len(data))[:2_000]
+    x = policy.encoder.encode_all(data)[rows]
+    allowed = allowed_matrix(data.allowed_columns, policy.actions, len(data))[rows]
+    advice, found = policy.decide(x, allowed), []
+    spans = list(zip(policy.columns, policy.encoder.spans, strict=True))
+    for name, span in [*spans, ("(step number)", slice(-1, None))] if policy.encoder.step else spans:
+        shuffled = x.copy()
+        shuffled[:, span] = rng.permutation(x[:, span])
+        found.append({"column": name, "change": float(_distance(policy.decide(shuffled, allowed), advice).mean())})
+    return sorted(found, key=lambda driver: -driver["change"])
+
+
+def differences(scorer: Scorer) -> dict[str, Any]:
+    """The two mixes of actions in the logged states: overall, and along the columns where they part most."""
+    data, policy = scorer.data, scorer.target.probabilities
+    taken = np.arange(policy.shape[1]) == data.action[:, None]
+    profiles = [profile for name in data.state if (profile := _profile(data, name, policy, taken))]
+    return {
+        "actions": [str(label) for label in scorer.target.actions],
+        "policy": policy.mean(axis=0).tolist(),
+        "usual_care": taken.mean(axis=0).tolist(),
+        "changed": float(_distance(policy, scorer.behaviour).mean()),
+        "firm": float(np.mean(policy.max(axis=1) == 1)),
+        "profiles": sorted(profiles, key=lambda profile: -profile["gap"])[:_PROFILES],
+    }
+
+
+def _distance(one: Floats, other: Floats) -> Floats:
+    """Total variation: the least share of decisions on which the two must disagree."""
+    return np.abs(one - other).sum(axis=1) / 2
+
+
+def _groups(data: Trajectories, name: str) -> tuple[Integers, list[str]]:
+    column = data.state[name]
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        common, patients = common_levels(column, data)
+        levels = column.cat.categories[[code for code in np.argsort(-patients)[:6] if common[code]]]
+        return levels.get_indexer(column), list(levels)
+    edges = np.unique([float(f"{edge:.3g}") for edge in column.quantile([0.2, 0.4, 0.6, 0.8]).dropna()])
+    names = [f"\N{LESS-THAN OR EQUAL TO} {edge:g}" for edge in edges] + [f"> {edge:g}" for edge in edges[-1:]]
+    return np.where(column.isna(), len(names), np.searchsorted(edges, column)), [*names, "missing"]
+
+
+def _profile(data: Trajectories, name: str, policy: Floats, taken: Floats) -> dict[str, Any] | None:
+    group, names = _groups(data, name)
+    members = {label: group == code for code, label in enumerate(names)}
+    members = {
+        label: rows for label, rows in members.items() if len(pd.unique(data.row_patient[rows])) >= _FEWEST_IN_A_GROUP
+    }
+    if len(members) < 2:
+        return None
+    ours, theirs = (np.array([mix[rows].mean(axis=0) for rows in members.values()]) for mix in (policy, taken))
+    shift, sizes = ours - theirs, [rows.sum() for rows in members.values()]
+    gap = np.average(_distance(shift, np.average(shift, axis=0, weights=sizes)), weights=sizes)
+    return {
+        "column": name,
+        "groups": list(members),
+        "ordered": data.state[name].dtype.kind == "f",
+        "policy": ours.tolist(),
+        "usual_care": theirs.tolist(),
+        "gap": float(gap),
+    }

@@ -1,0 +1,58 @@
+"""The three estimators of a policy's value, and the observed value of usual care."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from titra.arrays import Floats
+from titra.data.trajectories import Trajectories
+from titra.evaluation.fitted import Solution
+from titra.evaluation.importance import Weights
+from titra.evaluation.intervals import Estimate
+from titra.evaluation.support import Support
+
+
+def _mean_at_start(data: Trajectories, values: Floats) -> Estimate:
+    start = values[data.first]
+    return Estimate(float(start.mean()), data.by_patient(start - start.mean(), data.first) / data.episodes)
+
+
+def fitted_q_evaluation(solution: Solution, behaviour: Floats) -> tuple[Estimate, Support]:
+    """The mean fitted value at the episodes' starts (Le, Voloshin and Yue 2019)."""
+    data = solution.model.data
+    visits, weights, settled = solution.flow((data.step == 0) / data.episodes)
+    support = Support.of(solution, behaviour, visits, weights, settled)
+    start = _mean_at_start(data, solution.values)
+    # Averaging over neighbours pulls values towards usual care. The weighted misfit measures that pull.
+    value = start.value + float(np.sum(weights * solution.misfit))
+    # Nothing is known of an untried decision, so each may be off by as much as a step's typical surprise.
+    allowance = support.untried_beyond_chance * visits.sum() * solution.residuals.std()
+    return Estimate(value, start.influence + solution.error(weights), float(allowance)), support
+
+
+def _completion_error(solution: Solution, weights: Weights) -> Floats | float:
+    """The fitted values' part in the error, where they complete censored episodes."""
+    data, process = weights.data, solution.model.process
+    if data.ended.all():
+        return 0.0
+    cut = np.zeros(len(data))
+    cut[data.last[~data.ended]] = weights.discounted[data.last[~data.ended]]
+    return solution.error(solution.flow(process.discount * (process.successor.T @ cut))[1], cut)
+
+
+def per_decision(solution: Solution, weights: Weights) -> Estimate:
+    """Weighted per-decision importance sampling. With ratios of 1 it is the mean observed return."""
+    data = weights.data
+    rewards = data.reward.copy()
+    rewards[data.last] = solution.model.whole.targets(solution.values)[data.last]
+    total = weights.total(rewards)
+    return replace(total, influence=total.influence + _completion_error(solution, weights))
+
+
+def doubly_robust(solution: Solution, weights: Weights) -> Estimate:
+    """The fitted value plus the weighted Bellman residuals (weighted doubly robust; Thomas and Brunskill 2016)."""
+    data, values = weights.data, solution.held_out_values
+    onward = solution.model.whole.targets(values) - solution.model.whole.targets(solution.values)
+    start, correction = _mean_at_start(data, values), weights.total(solution.residuals + onward)
+    influence = start.influence + correction.influence + _completion_error(solution, weights)
+    return Estimate(start.value + correction.value, influence)

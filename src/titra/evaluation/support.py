@@ -1,0 +1,53 @@
+"""Whether the data can say what a policy would do."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from titra.arrays import Floats
+from titra.evaluation.fitted import Solution
+from titra.evaluation.intervals import effective_size
+
+FEWEST_PATIENTS = 10
+# A decision is untried if the policy takes it this many times more often than clinicians, with few precedents.
+_UNTRIED_RATIO, _PRECEDENTS = 200, 3
+_MOST_UNTRIED, _MOST_BEYOND_CHANCE = 0.2, 0.05
+
+
+@dataclass(frozen=True)
+class Support:
+    """What a fitted estimate rests on. Shares are of the decisions that the policy itself would meet."""
+
+    patients: int
+    effective_patients: float
+    untried: float
+    untried_beyond_chance: float
+    settled: bool
+
+    @classmethod
+    def of(cls, solution: Solution, behaviour: Floats, visits: Floats, weights: Floats, settled: bool) -> "Support":
+        data, sample = solution.model.data, solution.model.near.sample
+        counts = solution.model.near.counts[sample.state]
+        untried = (solution.policy > _UNTRIED_RATIO * behaviour) & (counts < _PRECEDENTS)
+        share = float(np.average(np.sum(solution.policy * untried, axis=1), weights=visits))
+        # Any finite log has gaps. The clinicians' own actions, each judged without its row, show how many.
+        logged = np.arange(len(data)), sample.action
+        chance = float(np.mean((_UNTRIED_RATIO * behaviour[logged] < 1) & (counts[logged] - 1 < _PRECEDENTS)))
+        effective = effective_size(data.by_patient(np.abs(weights)))
+        return cls(data.patients, effective, share, max(share - chance, 0), settled and solution.settled)
+
+    @property
+    def objection(self) -> str | None:
+        """Why there can be no estimate, if so."""
+        if self.patients < FEWEST_PATIENTS:
+            return f"An estimate needs at least {FEWEST_PATIENTS} patients to evaluate on, not {self.patients}."
+        if self.untried > _MOST_UNTRIED or self.untried_beyond_chance > _MOST_BEYOND_CHANCE:
+            return (
+                f"In {self.untried:.0%} of its decisions the policy takes an action that clinicians never, "
+                "or almost never, took in such a state."
+            )
+        if not self.settled:
+            return "The fitted values did not settle: episodes may never end under this policy. Lower the discount."
+        if self.effective_patients < FEWEST_PATIENTS / 2:
+            return f"The estimate would rest on the records of only about {self.effective_patients:.0f} patients."
+        return None

@@ -1,0 +1,99 @@
+"""The policy under evaluation, as probabilities on the rows of the evaluation data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from titra.arrays import Flags, Floats, Integers
+from titra.data import cells
+from titra.data.actions import MAX_ACTIONS, allowed_matrix, columns_for_actions, positions
+from titra.data.files import load_table
+from titra.data.names import Label
+from titra.data.ordering import put_in_order
+from titra.data.trajectories import Trajectories
+from titra.errors import SeenPatientsError, TableError
+from titra.learn.policy import Policy
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """`actions` are the data's, then any that only the policy has. `unknown` are those that it lacks.
+
+    On a row where a decision is held, `probabilities` repeat the logged action of the row before: that row only
+    counts if the policy took that action too.
+    """
+
+    actions: tuple[Label, ...]
+    unknown: tuple[Label, ...]
+    allowed: Flags
+    probabilities: Floats
+    since_decision: Integers
+
+    @classmethod
+    def of(cls, data: Trajectories, labels: tuple[Label, ...], fresh: Floats, scheduled: Flags) -> "Target":
+        new = tuple(label for label, at in zip(labels, positions(labels, data.actions), strict=True) if at < 0)
+        unknown = (label for label, at in zip(data.actions, positions(data.actions, labels), strict=True) if at < 0)
+        actions, rows = data.actions + new, np.arange(len(data))
+        allowed = allowed_matrix(data.allowed_columns, actions, len(data))
+        probabilities = np.zeros(allowed.shape)
+        probabilities[:, positions(labels, actions)] = fresh
+        held = np.flatnonzero(~scheduled & allowed[rows, data.action[rows - 1]])
+        probabilities[held] = np.arange(len(actions)) == data.action[held - 1, None]
+        return cls(actions, tuple(unknown), allowed, probabilities, rows - np.maximum.accumulate(rows * scheduled))
+
+    @classmethod
+    def of_policy(cls, policy: Policy, data: Trajectories) -> "Target":
+        x = policy.encoder.encode_all(data)
+        if seen := policy.seen.recognised(data, x):
+            raise SeenPatientsError(
+                f"{data.source}: the policy was learned from {seen:,} of these {data.episodes:,} episodes, so an "
+                "estimate here would flatter it. Evaluate on other patients, or run a study, which holds some out."
+            )
+        allowed = allowed_matrix(data.allowed_columns, policy.actions, len(data))
+        if (stuck := allowed.sum(axis=1) == 0).any():
+            raise TableError(
+                f"{data.source}: none of the policy's actions is allowed in {_place(data, stuck)}. "
+                "Learn from a table that includes the action taken there."
+            )
+        return cls.of(data, policy.actions, policy.decide(x, allowed), data.step % policy.hold == 0)
+
+    @classmethod
+    def of_table(cls, source: Any, data: Trajectories) -> "Target":
+        """From a table in the layout that `recommend` writes. It may cover more rows than the data."""
+        table = load_table(source, "episode")
+        order = put_in_order(table, "episode", "time")
+        columns = columns_for_actions(table, "p_")
+        labels = tuple(columns)
+        if not 0 < len(labels) <= MAX_ACTIONS or (positions(labels, labels) != np.arange(len(labels))).any():
+            raise TableError(f"{table.source} needs one column for each action, such as p_{data.actions[0]}.")
+        given = np.column_stack([cells.numbers(table, name, "Give a probability.") for name in columns.values()])
+        for name, column in zip(columns.values(), given.T, strict=True):
+            table.check(name, (column < 0) | (column > 1 + 1e-6), "is not a probability from 0 to 1.")
+        totals = given.sum(axis=1)
+        if (wrong := np.abs(totals - 1) > 0.02).any():
+            raise TableError(
+                f"{table.source}, row {table.row_numbers[wrong.argmax()]}: the p_ columns add up to "
+                f"{totals[wrong.argmax()]:.4g}. Give every action's probability, so that they add up to 1."
+            )
+
+        theirs = pd.MultiIndex.from_arrays([np.repeat(order.episode_ids, np.diff(order.offsets)), order.time])
+        found = theirs.get_indexer(pd.MultiIndex.from_arrays([data.episode_ids[data.episode], data.time]))
+        if (found < 0).any():
+            raise TableError(
+                f"{table.source} has no row for {_place(data, found < 0)} of {data.source}. "
+                "Give probabilities for every episode and time, written as they are there."
+            )
+        rows = order.rows[found]
+        barred = (given[rows] > 1e-9) & ~allowed_matrix(data.allowed_columns, labels, len(data))
+        if barred.any():
+            row, column = np.argwhere(barred)[0]
+            table.fail(columns[labels[column]], rows[row], f"is for an action that {data.source} rules out. Put 0.")
+        decided = cells.flags(table, marked)[rows] if (marked := table.find("decided")) else np.ones(len(data), bool)
+        return cls.of(data, labels, (given / totals[:, None])[rows], decided | (data.step == 0))
+
+
+def _place(data: Trajectories, rows: Flags) -> str:
+    row = int(rows.argmax())
+    return f"step {data.step[row] + 1} of episode {data.episode_ids[data.episode[row]]!r}"

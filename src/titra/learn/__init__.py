@@ -1,0 +1,1 @@
+"""Policies and the ways to learn them."""

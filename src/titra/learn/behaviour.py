@@ -1,0 +1,75 @@
+"""A calibrated model of what clinicians did."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from titra.arrays import Flags, Floats, Integers
+from titra.forest.trees import Trees
+from titra.learn.neighbours import Neighbours, Sample, cross_fitted
+
+_CALIBRATION_CELLS = 300_000
+
+
+def calibrated(counts: Floats, prior: Floats, power: float, allowed: Flags) -> Floats:
+    """p(a) proportional to (count(a) + prior(a)) ** power, over the actions that are possible."""
+    smoothed = (counts + prior) * allowed
+    weights = (smoothed / smoothed.max(axis=1, keepdims=True)) ** power
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True, eq=False)
+class BehaviourModel:
+    """`counts[leaf, action]` holds how often each action was taken in each leaf."""
+
+    trees: Trees
+    counts: Floats
+    prior: Floats
+    power: float
+
+    def probabilities(self, x: Floats, allowed: Flags) -> Floats:
+        return calibrated(self.trees.predict(x, self.counts), self.prior, self.power, allowed)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """The node size, prior and power that best predict the actions of held-out patients."""
+
+    size: float
+    prior: Floats
+    power: float
+    log_loss: float
+    held_out_counts: Floats
+
+    @classmethod
+    def fit(cls, sample: Sample, allowed: Flags, folds: Integers, rng: np.random.Generator) -> "Calibration":
+        from scipy.optimize import minimize
+
+        # An action that was never logged keeps a sliver, so that it has a probability where it alone is possible.
+        frequency = (np.bincount(sample.action, minlength=sample.actions) + 1e-6) / len(sample.action)
+        rows = rng.permutation(len(folds))[: _CALIBRATION_CELLS // sample.actions]
+        taken = np.arange(sample.actions) == sample.action[rows, None]
+
+        def loss(logs: Floats, counts: Floats) -> tuple[float, Floats]:
+            prior, power = np.exp(logs[0]) * frequency, np.exp(logs[1])
+            chances = calibrated(counts, prior, power, allowed[rows])
+            error = power * (chances - taken) / len(rows)
+            slopes = np.sum(error * prior / (counts + prior)), np.sum(error * np.log(counts + prior))
+            return -np.log(chances[taken]).mean(), np.array(slopes)
+
+        def at(size: float, counts: Floats) -> Calibration:
+            bounds = np.log([(0.01, 1e4), (0.5, 3.0)])
+            best = minimize(loss, np.zeros(2), (counts[rows],), jac=True, bounds=bounds, tol=1e-6)
+            return cls(size, np.exp(best.x[0]) * frequency, float(np.exp(best.x[1])), best.fun, counts)
+
+        least = sample.smallest_node(min(2 * sample.actions + 6, max(2, len(folds) // 20)))
+        fits = (at(size, counts) for size, counts, _ in cross_fitted(sample, None, folds, rng, least))
+        return min(fits, key=lambda fit: fit.log_loss)
+
+    def held_out(self, allowed: Flags) -> Floats:
+        """Each row's probabilities, from forests that never saw its patient."""
+        return calibrated(self.held_out_counts, self.prior, self.power, allowed)
+
+    def model(self, sample: Sample, trees: int, rng: np.random.Generator) -> BehaviourModel:
+        grown = sample.grow(None, trees, self.size, rng).trees
+        return BehaviourModel(grown, Neighbours.of(sample, grown).table().astype(np.float32), self.prior, self.power)

@@ -1,0 +1,99 @@
+"""What every learner shares: frozen settings go in, and a fitted Policy comes out."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from titra.arrays import Flags, Integers
+from titra.data.encoding import Encoder
+from titra.data.trajectories import Trajectories, require_discount, require_trajectories
+from titra.errors import require_whole
+from titra.learn.behaviour import BehaviourModel, Calibration
+from titra.learn.fingerprints import Fingerprints
+from titra.learn.neighbours import FOLDS, Sample
+from titra.learn.policy import Policy, Rule, with_restrictions
+from titra.parallel import workers
+from titra.progress import show_progress, stage
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Data made ready for a learner."""
+
+    data: Trajectories
+    sample: Sample
+    discount: float
+    folds: Integers
+    rng: np.random.Generator
+
+    @cached_property
+    def allowed(self) -> Flags:
+        """For each distinct state."""
+        allowed = np.empty((len(self.sample.states), self.sample.actions), bool)
+        allowed[self.sample.state] = self.data.allowed
+        return allowed
+
+    def behaviour(self, trees: int) -> BehaviourModel:
+        with stage("Modelling usual care"):
+            calibration = Calibration.fit(self.sample, self.data.allowed, self.folds, self.rng)
+            return calibration.model(self.sample, trees, self.rng)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learner(ABC):
+    method: ClassVar[str]
+
+    trees: int = 50
+    discount: float | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_whole("trees", self.trees, 1)
+        require_whole("seed", self.seed, 0)
+        require_discount(self.discount)
+
+    @abstractmethod
+    def learn(self, task: Task) -> Rule: ...
+
+    def fit(self, data: Trajectories, *, jobs: int | None = None, progress: bool = True) -> Policy:
+        """Learn from every row of `data`. The number of threads, `jobs`, never changes the result."""
+        require_trajectories(data)
+        discount, rng = data.discount(self.discount), np.random.default_rng(self.seed)
+        encoder = Encoder.fit(data)
+        x = encoder.encode_all(data)
+        restricted = tuple(np.flatnonzero(~data.allowed.all(axis=0)).tolist())
+        sample = Sample.of(with_restrictions(x, data.allowed, restricted), data.action, len(data.actions))
+        with workers(jobs), show_progress(progress):
+            rule = self.learn(Task(data, sample, discount, data.folds(FOLDS, rng), rng))
+        settings = {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
+        return Policy(
+            method=self.method,
+            settings=settings | {"discount": discount},
+            actions=data.actions,
+            discount=discount,
+            hold=getattr(self, "hold", 1),
+            encoder=encoder,
+            restricted=restricted,
+            rule=rule,
+            seen=Fingerprints.of(data, x),
+        )
+
+
+def _plain(value: object) -> object:
+    """A setting as JSON can hold it."""
+    if isinstance(value, np.generic):
+        return value.item()
+    return value if isinstance(value, int | float | str | None) else repr(value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cloning(Learner):
+    """Behaviour cloning: a policy that takes each action as often as clinicians did in such a state."""
+
+    method: ClassVar[str] = "cloning"
+
+    def learn(self, task: Task) -> BehaviourModel:
+        return task.behaviour(self.trees)

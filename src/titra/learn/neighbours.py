@@ -1,0 +1,159 @@
+"""A frozen forest as a notion of which rows are alike.
+
+Two states are neighbours in proportion to the trees in which they share a leaf. Every fitted quantity in titra
+is a sum over a state's neighbours, kept apart by action, so one forest serves all actions.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from titra.arrays import Flags, Floats, Integers
+from titra.forest.growing import Rules
+from titra.forest.trees import Grown, Trees, average, grow, tabulate, tabulate_rows
+
+FOLDS = 5
+_TREES_A_FOLD = 20
+_CELLS_A_TREE = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows as a state and an action. Equal states are stored once, so discrete data cost what is distinct."""
+
+    states: Floats
+    state: Integers
+    action: Integers
+    actions: int
+
+    @classmethod
+    def of(cls, x: Floats, action: Integers, actions: int) -> "Sample":
+        state, hashes = pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(x, copy=False), index=False))
+        example = np.empty(len(hashes), np.intp)
+        example[state] = np.arange(len(x))
+        return cls(x if len(hashes) == len(x) else x[example], state, action.astype(np.intp), actions)
+
+    def __getitem__(self, rows: Flags | Integers) -> "Sample":
+        return replace(self, state=self.state[rows], action=self.action[rows])
+
+    def regrouped(self, action: Integers | Flags, actions: int) -> "Sample":
+        return replace(self, action=action.astype(np.intp), actions=actions)
+
+    @cached_property
+    def merged(self) -> "Sample":
+        """The same rows with no regard to their action."""
+        return self.regrouped(np.zeros_like(self.action), 1)
+
+    @cached_property
+    def cells(self) -> tuple[Integers, Integers, Integers]:
+        """Each row's distinct pair of state and action, then each pair's state and action."""
+        cell, pairs = pd.factorize(self.state * self.actions + self.action)
+        return cell, pairs // self.actions, pairs % self.actions
+
+    def smallest_node(self, least: int) -> int:
+        """`least`, or more where a tree's table of leaves by actions would otherwise outgrow the cache."""
+        if len(self.states) * self.actions <= _CELLS_A_TREE:
+            return least
+        return max(least, 2 * len(self.state) * self.actions // _CELLS_A_TREE)
+
+    def state_means(self, values: Floats) -> Floats:
+        return np.bincount(self.state, values) / np.bincount(self.state)
+
+    def grow(
+        self, target: Floats | None, trees: int, size: float, rng: np.random.Generator, share: float = 1.0
+    ) -> Grown:
+        """Split nodes of `size` rows or more where each action's mean target differs.
+
+        Without a target, split where the actions' frequencies differ. `share` of the features compete.
+        """
+        cell, state, action = self.cells
+        count = np.bincount(cell).astype(float)
+        means = np.ones(len(count)) if target is None else np.bincount(cell, target) / count
+        tried = max(1, int(share * self.states.shape[1]))
+        # A node whose targets agree now may not agree after more sweeps, so purity is no reason to stop.
+        rules = Rules(tried, 2, float(size), 1, len(count), stop_when_pure=False, classify=target is None)
+        return grow(self.states[state], means, count, trees, rules, rng, action)
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """`leaves[tree, state]` places each of the sample's distinct states in a frozen forest.
+
+    Where each action has its own trees, `owner[leaf]` is the one action that a leaf speaks for.
+    """
+
+    sample: Sample
+    leaves: Integers
+    leaf_count: int
+    owner: Integers | None = None
+
+    @classmethod
+    def of(cls, sample: Sample, trees: Trees) -> "Neighbours":
+        return cls(sample, trees.leaves(sample.states), trees.leaf_count)
+
+    def table(self, values: Floats | None = None) -> Floats:
+        """[leaves, actions]: the sum of the rows' `values`, or without them the count of rows."""
+        cell, state, action = self.sample.cells
+        totals = np.bincount(cell, values).astype(float, copy=False)
+        table = tabulate(self.leaves, state, action, totals, (self.leaf_count, self.sample.actions))
+        if self.owner is not None:
+            # Scaled so that the mean over all trees is the mean over the action's own.
+            table *= (self.owner[:, None] == np.arange(self.sample.actions)) * self.sample.actions
+        return table
+
+    def sums(self, values: Floats | None = None) -> Floats:
+        """[states, actions]: the sum of `values` over each state's neighbours."""
+        return average(self.leaves, self.table(values))
+
+    @cached_property
+    def counts(self) -> Floats:
+        return self.sums()
+
+    def spread(self, weights: Floats) -> Floats:
+        """The transpose of `sums`: how much each row counts in `(weights * sums(values)).sum()`."""
+        pooled = average(self.leaves, tabulate_rows(self.leaves, weights, self.leaf_count))
+        return pooled[self.sample.state, self.sample.action]
+
+
+def shrunk_means(sums: Floats, counts: Floats, pseudo: Floats | float) -> Floats:
+    """Each action's mean, as if it had `pseudo` more rows at the mean of all actions."""
+    overall = sums.sum(axis=1, keepdims=True) / counts.sum(axis=1, keepdims=True)
+    return (sums + pseudo * overall) / (counts + pseudo)
+
+
+def cross_fitted(
+    sample: Sample, target: Floats | None, folds: Integers, rng: np.random.Generator, least: float
+) -> Iterator[tuple[float, Floats, Floats]]:
+    """For a range of node sizes, each row's sums and counts from a forest that never saw its fold."""
+    parts = []
+    for fold in np.unique(folds):
+        inside = folds == fold
+        others = ~inside if not inside.all() else inside
+        known, values = sample[others], None if target is None else target[others]
+        grown = known.grow(values, _TREES_A_FOLD, least, rng)
+        states, state = np.unique(sample.state[inside], return_inverse=True)
+        parts.append((inside, values, grown.seams, Neighbours.of(known, grown.trees), states, state))
+
+    size = least
+    while size <= max(least, len(folds)):
+        counts = np.empty((len(folds), sample.actions))
+        sums = counts if target is None else np.empty_like(counts)
+        for inside, values, seams, finest, states, state in parts:
+            merged = np.cumsum(seams >= size, dtype=np.int32) - 1
+            coarse = Neighbours(finest.sample, merged[finest.leaves], int(merged[-1]) + 1)
+            leaves = np.ascontiguousarray(coarse.leaves[:, states])
+            counts[inside] = average(leaves, coarse.table())[state]
+            if target is not None:
+                sums[inside] = average(leaves, coarse.table(values))[state]
+        yield size, sums, counts
+        size *= 3
+
+
+def held_out_means(sample: Sample, target: Floats, folds: Integers, rng: np.random.Generator) -> Floats:
+    """A regression of `target` on the state, for each distinct state, that has not seen the state's patient."""
+    tried = cross_fitted(sample.merged, target, folds, rng, sample.merged.smallest_node(5))
+    fits = (sums[:, 0] / counts[:, 0] for _, sums, counts in tried)
+    return sample.state_means(min(fits, key=lambda fit: np.mean((fit - target) ** 2)))

@@ -1,0 +1,144 @@
+"""The policy file: safetensors arrays with JSON metadata. Opening one runs no code."""
+
+import hashlib
+import json
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from titra.arrays import Array, Floats
+from titra.data.encoding import Encoder, StateColumn
+from titra.errors import PolicyFileError
+from titra.forest.trees import Trees
+from titra.learn.behaviour import BehaviourModel
+from titra.learn.fingerprints import Fingerprints
+from titra.learn.improvement import ActionValues, Caution, Layer
+from titra.learn.policy import MAX_HOLD, Policy
+from titra.version import __version__
+
+FORMAT = 1
+
+
+def to_bytes(policy: Policy) -> bytes:
+    arrays: dict[str, Array] = {
+        "seen.contents": policy.seen.contents,
+        "seen.identified": policy.seen.identified,
+    }
+    about: dict[str, Any] = {
+        "format": FORMAT,
+        "written_by": __version__,
+        "method": policy.method,
+        "settings": dict(policy.settings),
+        "actions": policy.actions,
+        "discount": policy.discount,
+        "hold": policy.hold,
+        "encoder": asdict(policy.encoder),
+        "restricted": policy.restricted,
+        "seen": {"salt": policy.seen.salt, "longest_repeat": policy.seen.longest_repeat},
+    }
+    rule: object = policy.rule
+    if isinstance(rule, ActionValues) and not rule.regressors:
+        shrinkages = [layer.shrinkage for layer in rule.layers]
+        about["values"] = {"shrinkages": shrinkages, "resolution": rule.resolution} | asdict(rule.caution)
+        for index, layer in enumerate(rule.layers):
+            arrays |= _forest_arrays(f"values.{index}", layer.trees, layer.table)
+        rule = rule.usual_care
+    if isinstance(rule, BehaviourModel):
+        about["usual_care"] = {"prior": rule.prior.tolist(), "power": rule.power}
+        arrays |= _forest_arrays("usual_care", rule.trees, rule.counts)
+    elif rule is not None:
+        raise PolicyFileError(
+            "A policy on another library's regressor lives in memory only, because storing it would need a "
+            "pickle. Fit without `regressor` to get one that can be saved."
+        )
+    # One metadata entry, because safetensors writes several in no fixed order.
+    return save(arrays, {"titra": json.dumps(about | {"sha256": _checksum(about, arrays)})})
+
+
+def _forest_arrays(name: str, trees: Trees, table: Floats) -> dict[str, Array]:
+    return {f"{name}.nodes": trees.nodes, f"{name}.roots": trees.roots, f"{name}.table": table}
+
+
+def _checksum(about: dict[str, Any], arrays: dict[str, Array]) -> str:
+    digest = hashlib.sha256(json.dumps(about, sort_keys=True).encode())
+    for name in sorted(arrays):
+        digest.update(arrays[name].data)
+    return digest.hexdigest()
+
+
+def load(path: str | os.PathLike[str]) -> Policy:
+    """Open a stored policy."""
+    if not Path(path).is_file():
+        raise PolicyFileError(f"{path} is not a file. Give the policy.titra of a study, or the output of a fit.")
+    try:
+        with safe_open(path, "numpy") as file:
+            about = json.loads(file.metadata()["titra"])
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if about["format"] <= FORMAT:
+            _require(about.pop("sha256") == _checksum(about, arrays))
+            return _assemble(about, arrays)
+    except (SafetensorError, OSError, LookupError, TypeError, ValueError, AttributeError) as error:
+        raise PolicyFileError(
+            f"{path} is not a titra policy, or it is damaged or cut short. Copy it again, or fit it again."
+        ) from error
+    raise PolicyFileError(
+        f"{path} is in policy format {about['format']}, and titra {__version__} reads up to {FORMAT}. Upgrade titra."
+    )
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise ValueError("inconsistent contents")
+
+
+def _assemble(about: dict[str, Any], arrays: dict[str, Array]) -> Policy:
+    """Build the policy, checking everything that a compiled kernel will index with."""
+    actions, restricted = tuple(about["actions"]), tuple(map(int, about["restricted"]))
+    columns = (
+        StateColumn(str(it["name"]), None if it["levels"] is None else tuple(it["levels"]), it["has_rare_levels"])
+        for it in about["encoder"]["columns"]
+    )
+    encoder = Encoder(tuple(columns), bool(about["encoder"]["step"]))
+    _require(actions and all(0 <= code < len(actions) for code in restricted))
+    _require(1 <= about["hold"] <= MAX_HOLD and 0 <= about["discount"] <= 1)
+
+    def forest(name: str, width: int) -> tuple[Trees, Floats]:
+        trees, table = Trees(arrays[f"{name}.nodes"], arrays[f"{name}.roots"]), arrays[f"{name}.table"]
+        _require(trees.is_sound(encoder.width + len(restricted)))
+        _require(table.dtype == np.float32 and table.shape == (trees.leaf_count, width) and np.isfinite(table).all())
+        return trees, table
+
+    usual_care, rule = None, None
+    if "usual_care" in about:
+        prior = np.array(about["usual_care"]["prior"], float).reshape(len(actions))
+        usual_care = BehaviourModel(*forest("usual_care", len(actions)), prior, float(about["usual_care"]["power"]))
+    if "values" in about:
+        values = about["values"]
+        layers = tuple(
+            Layer(*forest(f"values.{index}", 2 * len(actions)), float(shrinkage))
+            for index, shrinkage in enumerate(values["shrinkages"])
+        )
+        _require(layers)
+        caution = Caution(float(values["margin"]), float(values["min_probability"]))
+        rule = ActionValues(layers, float(values["resolution"]), caution, usual_care)
+    if (chosen := rule or usual_care) is None:
+        raise ValueError("no model")
+    seen = about["seen"]
+    return Policy(
+        method=str(about["method"]),
+        settings=dict(about["settings"]),
+        actions=actions,
+        discount=float(about["discount"]),
+        hold=int(about["hold"]),
+        encoder=encoder,
+        restricted=restricted,
+        rule=chosen,
+        seen=Fingerprints(
+            str(seen["salt"]), arrays["seen.contents"], arrays["seen.identified"], int(seen["longest_repeat"])
+        ),
+    )

@@ -1,0 +1,56 @@
+"""One look for every figure, and figures as inline SVG."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from markupsafe import Markup
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which survive colour blindness and a grey printer.
+POLICY, USUAL, OTHER, WARNING = "#0072B2", "#3B3B3B", "#8A8F98", "#D55E00"
+ACTIONS = "#0072B2", "#E69F00", "#009E73", "#CC79A7"
+WIDTH = 7.2
+
+_SETTINGS: Any = {
+    "axes.edgecolor": "#555555",
+    "axes.linewidth": 0.7,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 9,
+    "axes.titleweight": "bold",
+    "axes.formatter.useoffset": False,
+    "figure.constrained_layout.use": True,
+    "font.family": "sans-serif",
+    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 9,
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    # A dollar sign in a user's label is a dollar sign.
+    "text.parse_math": False,
+    "text.usetex": False,
+    "xtick.major.width": 0.7,
+    "ytick.major.width": 0.7,
+}
+
+
+def short(label: str, most: int = 28) -> str:
+    label = re.sub(r"[\x00-\x1f]", " ", label)
+    return label if len(label) <= most else label[: most - 1] + "\N{HORIZONTAL ELLIPSIS}"
+
+
+def svg(draw: Callable[[dict[str, Any]], Figure | None], results: dict[str, Any]) -> Markup | None:
+    """The figure that `draw` makes of the results, if it makes one."""
+    with rc_context(_SETTINGS | {"svg.hashsalt": draw.__name__}), warnings.catch_warnings():
+        # The browser sets the text, with fonts that Matplotlib need not have.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = draw(results)
+        if figure is None:
+            return None
+        text = io.StringIO()
+        figure.savefig(text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    return Markup(text.getvalue()[text.getvalue().index("<svg") :])

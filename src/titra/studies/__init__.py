@@ -1,0 +1,1 @@
+"""The general study: split, learn, choose, evaluate."""

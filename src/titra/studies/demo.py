@@ -1,0 +1,37 @@
+"""The main job on a simulated ward, where the truth is known."""
+
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from titra.atomic import write_files
+from titra.data.files import write_table
+from titra.data.reading import read
+from titra.progress import stage
+from titra.report.page import render_index
+from titra.studies.result import Result
+from titra.studies.study import run_study
+from titra.synthetic import Dosing, following
+
+_STAYS = 4_000
+
+
+def run_demo(folder: Path, seed: int) -> Result:
+    """Write the simulated table, its study in `table/`, and an index page."""
+    ward = Dosing()
+    with TemporaryDirectory() as scratch:
+        # Through a file, as a user's data would come. Observational records have no propensities.
+        table = Path(scratch) / "simulated_stays.csv"
+        write_table(ward.log(_STAYS, seed).drop(columns="propensity"), table)
+        content, result = table.read_bytes(), run_study(read(table), seed=seed)
+
+    assert result.policy is not None
+    with stage("Simulating the true values"):
+        truth = {
+            "value": ward.value(following(result.policy.recommend, ward.actions), 40_000),
+            "usual_care": ward.value(ward.usual_care),
+        }
+    result = replace(result, context=result.context | {"simulated_truth": truth})
+    index = render_index({"table": result.to_dict()}).encode()
+    write_files(result.files(folder / "table") | {folder / table.name: content, folder / "index.html": index})
+    return result

@@ -1,0 +1,98 @@
+"""The outcome of a study or an evaluation, and the folder that it is saved as."""
+
+import json
+import math
+import os
+import platform
+from dataclasses import dataclass, fields
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from titra.atomic import write_files
+from titra.data.audit import describe
+from titra.data.trajectories import Trajectories
+from titra.evaluation.evaluate import Evaluation, full_evaluation
+from titra.learn.policy import Policy
+from titra.learn.storage import to_bytes
+from titra.parallel import workers
+from titra.progress import show_progress
+from titra.report.sentences import verdict_sentence
+from titra.version import __version__
+
+FILES = "report.html", "results.json", "policy.titra"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Evaluation):
+    """An evaluation with its data's audit and its settings. `policy` is the one that a study learned."""
+
+    policy: Policy | None
+    context: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return f"<Result: {self.verdict}; value {self.value}, usual care {self.usual_care}, gain {self.gain}>"
+
+    @property
+    def summary(self) -> str:
+        """The verdict in a plain sentence."""
+        return verdict_sentence(self.verdict, self.value, self.usual_care, self.gain, self.reason)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `results.json` holds: aggregates only."""
+        evaluation = {field.name: getattr(self, field.name) for field in fields(Evaluation)}
+        return _plain({"verdict": self.verdict, "summary": self.summary} | evaluation | self.context)
+
+    def files(self, folder: str | os.PathLike[str]) -> dict[Path, bytes]:
+        from titra.report.page import render
+
+        results = self.to_dict()
+        report, numbers, policy = (Path(folder) / name for name in FILES)
+        files = {} if self.policy is None else {policy: to_bytes(self.policy)}
+        text = json.dumps(results, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+        return files | {report: render(results).encode(), numbers: text.encode()}
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write report.html, results.json and a study's policy.titra. A failure leaves earlier ones whole."""
+        write_files(self.files(folder))
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def context_of(data: Trajectories, policy: object, seed: int) -> dict[str, Any]:
+    """What a reader needs to repeat the run."""
+    learner = {"method": policy.method, **policy.settings} if isinstance(policy, Policy) else None
+    libraries = {name: version(name) for name in ("numba", "numpy", "pandas", "scipy")}
+    return {
+        "data": {"name": Path(data.source).name} | describe(data),
+        "learner": learner,
+        "seed": int(seed),
+        "versions": {"titra": __version__, "python": platform.python_version()} | libraries,
+    }
+
+
+def evaluate(
+    policy: Any,
+    data: Trajectories,
+    *,
+    discount: float | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    progress: bool = True,
+) -> Result:
+    """Estimate what a policy is worth, from patients that it was not learned from.
+
+    `policy` is a Policy, or a path or frame of probabilities in the layout that `recommend` writes.
+    The discount defaults to the policy's own, and for probabilities to the data's.
+    """
+    with workers(jobs), show_progress(progress):
+        evaluation = full_evaluation(policy, data, discount, seed)
+    return Result(**vars(evaluation), policy=None, context=context_of(data, policy, seed))

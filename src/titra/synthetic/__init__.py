@@ -1,0 +1,8 @@
+"""Simulated processes whose true values are known, for the demo, the tests and the benchmarks."""
+
+from titra.synthetic.car import CarOnTheHill
+from titra.synthetic.dosing import Dosing
+from titra.synthetic.episodes import following
+from titra.synthetic.finite import FiniteProcess
+
+__all__ = ["CarOnTheHill", "Dosing", "FiniteProcess", "following"]

@@ -1,0 +1,69 @@
+"""A simulated ward where sicker patients get more of a drug that can help or harm."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from titra.arrays import Flags, Floats, Integers
+from titra.synthetic.episodes import Chooser, mean_return, run_episodes
+
+
+@dataclass(frozen=True)
+class Dosing:
+    """Severity drifts until the patient is discharged (reward 1) or dies (reward 0).
+
+    The drug helps in proportion to severity, and harms in proportion to its square and to kidney damage.
+    Clinicians dose by severity alone, and never give the high dose to mild cases. With `effect` 0 the drug
+    does nothing, so every policy has the same value although the treated die more often.
+    """
+
+    effect: float = 1.0
+
+    actions = ("none", "low", "high")
+    discount = 1.0
+
+    def log(self, episodes: int, seed: int, limit: int = 30) -> pd.DataFrame:
+        log = self._run(episodes, self.usual_care, seed, limit)
+        return log.assign(action=np.array(self.actions)[log["action"]])
+
+    def value(self, policy: Chooser, episodes: int = 100_000) -> float:
+        """Survival under `policy`, by simulation."""
+        return mean_return(self._run(episodes, policy, seed=2**32, limit=1_000), self.discount)
+
+    @staticmethod
+    def usual_care(seen: pd.DataFrame) -> Floats:
+        severity = seen["severity"].to_numpy()[:, None]
+        liking = np.exp(-0.5 * (np.arange(3) - (severity - 2) / 3) ** 2 / 0.7**2)
+        liking[:, 2:] *= severity > 3
+        return liking / liking.sum(axis=1, keepdims=True)
+
+    def _run(self, episodes: int, policy: Chooser, seed: int, limit: int) -> pd.DataFrame:
+        rng = np.random.default_rng(seed)
+
+        def observe(state: Floats) -> pd.DataFrame:
+            severity, kidney, age, surgical = state.T
+            noise = rng.normal(size=(3, len(state)))
+            return pd.DataFrame(
+                {
+                    "severity": severity.round(2),
+                    "creatinine": (0.6 + 2.4 * kidney + 0.1 * noise[0]).round(2),
+                    "lactate": np.where(
+                        rng.random(len(state)) < 0.4, np.nan, np.exp(0.2 * severity + 0.3 * noise[1]).round(1)
+                    ),
+                    "heart_rate": (70 + 4 * severity + 10 * noise[2]).round(),
+                    "age": age.round(),
+                    "unit": np.where(surgical > 0, "surgical", "medical"),
+                }
+            )
+
+        def advance(state: Floats, dose: Integers) -> tuple[Floats, Floats, Flags]:
+            severity, kidney, age, surgical = state.T
+            drug = -0.16 * dose * severity + dose**2 * (0.05 + 0.9 * kidney**2)
+            drift = -0.15 + 0.05 * (severity - 5) + 0.006 * (age - 65) + self.effect * drug
+            severity = severity + drift + rng.normal(0, 1.0, len(state))
+            ended = (severity < 1) | (severity > 9)
+            return np.column_stack([severity, kidney, age, surgical]), (severity < 1) * 1.0, ended
+
+        start = rng.uniform([2, 0, 40, -1], [8, 1, 90, 1], (episodes, 4))
+        return run_episodes(start, observe, lambda _, seen: policy(seen), advance, rng, limit)

@@ -1,0 +1,51 @@
+"""Running many simulated episodes side by side."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from titra.arrays import Array, Flags, Floats, Integers
+
+# From a frame of episode, time and state columns to each action's probability, as [rows, actions].
+Chooser: TypeAlias = Callable[[pd.DataFrame], Floats]
+
+
+def following(recommend: Callable[[pd.DataFrame], pd.DataFrame], actions: Iterable[object]) -> Chooser:
+    """A policy's `recommend` as a simulator calls it, one step at a time, so for a policy that holds nothing."""
+    columns = [f"p_{action}" for action in actions]
+    return lambda seen: recommend(seen).reindex(seen.index, columns=columns, fill_value=0.0).to_numpy()
+
+
+def draw(probabilities: Floats, rng: np.random.Generator) -> Integers:
+    """One column for each row."""
+    cumulative = np.cumsum(probabilities, axis=1)
+    return (cumulative <= rng.random((len(cumulative), 1)) * cumulative[:, -1:]).sum(axis=1)
+
+
+def run_episodes(
+    state: Array,
+    observe: Callable[[Array], pd.DataFrame],
+    act: Callable[[Array, pd.DataFrame], Floats],
+    advance: Callable[[Array, Integers], tuple[Array, Floats, Flags]],
+    rng: np.random.Generator,
+    limit: int,
+) -> pd.DataFrame:
+    """A table in titra's layout, with actions as codes. Episodes still running at `limit` are censored."""
+    episode, parts = np.arange(len(state)), []
+    for time in range(limit):
+        seen = pd.concat([pd.DataFrame({"episode": episode, "time": time}), observe(state)], axis=1)
+        probabilities = act(state, seen)
+        action = draw(probabilities, rng)
+        state, reward, ended = advance(state, action)
+        propensity = probabilities[np.arange(len(action)), action]
+        parts.append(seen.assign(action=action, propensity=propensity, reward=reward, terminal=ended.astype(int)))
+        state, episode = state[~ended], episode[~ended]
+        if not len(episode):
+            break
+    return pd.concat(parts).sort_values(["episode", "time"], ignore_index=True)
+
+
+def mean_return(log: pd.DataFrame, discount: float) -> float:
+    return float((log["reward"] * discount ** log["time"]).sum() / log["episode"].nunique())
