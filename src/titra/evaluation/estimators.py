@@ -17,8 +17,12 @@ def _mean_at_start(data: Trajectories, values: Floats) -> Estimate:
     return Estimate(float(start.mean()), data.by_patient(start - start.mean(), data.first) / data.episodes)
 
 
-def fitted_q_evaluation(solution: Solution, behaviour: Floats) -> tuple[Estimate, Support]:
-    """The mean fitted value at the episodes' starts (Le, Voloshin and Yue 2019)."""
+def fitted_q_evaluation(solution: Solution, behaviour: Floats, later: Floats | None = None) -> tuple[Estimate, Support]:
+    """The mean fitted value at the episodes' starts (Le, Voloshin and Yue 2019).
+
+    It is precise because it judges an action by the next state alone. Where the state is known to be incomplete,
+    pass each row's `later` surprises, and the error is that of judging actions by all that followed them.
+    """
     data = solution.model.data
     visits, weights, settled = solution.flow((data.step == 0) / data.episodes)
     support = Support.of(solution, behaviour, visits, weights, settled)
@@ -27,7 +31,12 @@ def fitted_q_evaluation(solution: Solution, behaviour: Floats) -> tuple[Estimate
     value = start.value + float(np.sum(weights * solution.misfit))
     # Nothing is known of an untried decision, so each may be off by as much as a step's typical surprise.
     allowance = support.untried_beyond_chance * visits.sum() * solution.residuals.std()
-    return Estimate(value, start.influence + solution.error(weights), float(allowance)), support
+    influence = start.influence + solution.error(weights)
+    if later is not None:
+        near = solution.model.near
+        of_state = (near.sums(weights).sum(axis=1) / near.counts.sum(axis=1))[near.sample.state]
+        influence = influence + data.by_patient((weights - of_state) * later)
+    return Estimate(value, influence, float(allowance)), support
 
 
 def _completion_error(solution: Solution, weights: Weights) -> Floats | float:

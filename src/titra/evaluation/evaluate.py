@@ -61,6 +61,8 @@ def full_evaluation(policy: Any, data: Trajectories, discount: float | None, see
             "episodes": data.episodes,
             "fitted_effective_patients": scorer.support.effective_patients,
             "model_error": scorer.model_error,
+            "hidden_drivers": scorer.hidden_drivers,
+            "action_persistence": scorer.persistence.ratio,
             "actions_unknown_to_policy": [str(label) for label in scorer.target.unknown],
             "actions_never_logged": [str(label) for label in scorer.target.actions[len(data.actions) :]],
             "follows_usual_care": isinstance(policy, Policy) and policy.follows_usual_care,

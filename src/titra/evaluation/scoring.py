@@ -11,11 +11,13 @@ from titra.data.encoding import Encoder
 from titra.data.trajectories import Trajectories
 from titra.evaluation.estimators import doubly_robust, fitted_q_evaluation, per_decision
 from titra.evaluation.fitted import Model, Solution
+from titra.evaluation.hidden import Persistence
 from titra.evaluation.importance import Weights
 from titra.evaluation.intervals import Bootstrap, Estimate, Interval
 from titra.evaluation.support import FEWEST_PATIENTS, Support
 from titra.evaluation.target import Target
 from titra.learn.behaviour import Calibration
+from titra.learn.bellman import sums_ahead
 from titra.learn.neighbours import FOLDS, Sample
 from titra.learn.policy import with_restrictions
 from titra.parallel import parallel_map
@@ -52,9 +54,13 @@ class Scorer:
         with stage("Fitted Q evaluation"):
             self.model = Model.fit(data, sample, target.probabilities, discount, folds, rng)
             self.solution = Solution(self.model, target.probabilities)
-            self.fitted, self.support = fitted_q_evaluation(self.solution, self.behaviour)
             as_logged = Solution(self.model, data.action[:, None] == np.arange(sample.actions))
             self.observed = per_decision(as_logged, Weights.of(data, np.ones(len(data)), discount))
+            self.persistence = Persistence.of(data, self.behaviour)
+            self.hidden_drivers = data.propensity is None and self.persistence.found
+            surprises = as_logged.residuals
+            self._later = sums_ahead(data, surprises, discount) - surprises if self.hidden_drivers else None
+            self.fitted, self.support = fitted_q_evaluation(self.solution, self.behaviour, self._later)
             self.cloned = self._fitted(self.model, self.behaviour, self.behaviour)
         logged = np.arange(len(data)), data.action
         chances = self.behaviour[logged] if data.propensity is None else data.propensity
@@ -62,9 +68,8 @@ class Scorer:
         self.weights = Weights.of(data, self.ratios, discount)
         self._bootstrap, self._bounds = Bootstrap(data.patients, rng), data.return_bounds(discount)
 
-    @staticmethod
-    def _fitted(model: Model, policy: Floats, behaviour: Floats) -> tuple[Estimate, Support]:
-        return fitted_q_evaluation(Solution(model, policy, _ROUNDING), behaviour)
+    def _fitted(self, model: Model, policy: Floats, behaviour: Floats) -> tuple[Estimate, Support]:
+        return fitted_q_evaluation(Solution(model, policy, _ROUNDING), behaviour, self._later)
 
     @cached_property
     def usual_care(self) -> Interval:

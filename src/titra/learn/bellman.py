@@ -65,18 +65,21 @@ class Transitions:
         return held_out_means(self.sample, targets if settled else self.returns, folds, rng)
 
 
+def sums_ahead(data: Trajectories, values: Floats, discount: float) -> Floats:
+    """For each row, the discounted sum of `values` from there to the end of its episode."""
+    sums, remaining, reach = values.copy(), data.last[data.episode] - np.arange(len(data)), 1
+    # Doubling the reach each time needs log(length) passes, not one for each step.
+    while len(rows := np.flatnonzero(remaining >= reach)):
+        sums[rows] += discount**reach * sums[rows + reach]
+        reach *= 2
+    return sums
+
+
 def _rough_returns(data: Trajectories, discount: float) -> Floats:
     """The return from each row, with a censored episode completed by one constant. A starting point only."""
-    ending = len(data) - discount * (~data.terminal).sum()
-    returns = data.reward + discount * np.isin(np.arange(len(data)), data.last[~data.ended]) * (
-        data.reward.sum() / ending
-    )
-    # Doubling the reach each time needs log(length) passes, not one for each step.
-    remaining, reach = data.last[data.episode] - np.arange(len(data)), 1
-    while len(rows := np.flatnonzero(remaining >= reach)):
-        returns[rows] += discount**reach * returns[rows + reach]
-        reach *= 2
-    return returns
+    rewards = data.reward.copy()
+    rewards[data.last[~data.ended]] += discount * data.reward.sum() / (len(data) - discount * (~data.terminal).sum())
+    return sums_ahead(data, rewards, discount)
 
 
 def _similar(sample: Sample, rows: Integers, donors: Integers, returns: Floats, rng: np.random.Generator) -> Integers:

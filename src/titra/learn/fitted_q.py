@@ -13,6 +13,7 @@ from titra.learn.frozen import FrozenForest
 from titra.learn.improvement import ActionValues, Caution, Choice
 from titra.learn.iteration import TOLERANCE, Iteration
 from titra.learn.learner import Learner, Task
+from titra.learn.neighbours import held_out_means
 from titra.learn.policy import MAX_HOLD
 from titra.learn.tuning import tune
 from titra.progress import stage
@@ -65,7 +66,7 @@ class FittedQ(Learner):
         with stage("Estimating prognosis under usual care"):
             process = Transitions.of(task.data, sample, task.discount, rng)
             run = Iteration(task, process, process.usual_care_values(task.folds, rng), self.hold)
-            tuning = tune(sample, run.process.reward, task.folds, rng, self.min_samples_split)
+            tuning = tune(sample, run.process.reward, task.folds, task.data.row_patient, rng, self.min_samples_split)
         # If no single change of action helps, no policy does. Held actions can only be judged after the sweeps.
         if usual_care and self.hold == 1 and tuning.evidence < _ENOUGH_EVIDENCE:
             return usual_care
@@ -93,8 +94,10 @@ class FittedQ(Learner):
         if self.regressor is None:
             targets = run.regrown(grow, choose, self.iterations)
             if not per_action:
-                # The improved policy's values have their own shape, and may want another smoothing.
-                tuning = tune(sample, targets, task.folds, rng, self.min_samples_split)
+                # The improved policy has its own prognosis, and may want another smoothing.
+                shift = held_out_means(sample, targets, task.folds, rng)
+                run, targets = replace(run, baseline=run.baseline + shift), targets - shift[sample.state]
+                tuning = tune(sample, targets, task.folds, task.data.row_patient, rng, self.min_samples_split)
             forest = grow(targets)
             targets = run.settled(forest, choose(forest), targets)
         else:

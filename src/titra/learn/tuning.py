@@ -1,9 +1,11 @@
 """Choosing how much to smooth the action values, by how well they predict held-out patients."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from titra.arrays import Floats, Integers
 from titra.learn.neighbours import Sample, cross_fitted
@@ -29,13 +31,16 @@ class Tuning:
     noiseless: bool
 
 
-def tune(sample: Sample, targets: Floats, folds: Integers, rng: np.random.Generator, size: int | None) -> Tuning:
+def tune(
+    sample: Sample, targets: Floats, folds: Integers, patient: Integers, rng: np.random.Generator, size: int | None
+) -> Tuning:
     """Pick the best smoothing, then a second one for what the first leaves, if that helps.
 
     Effects often come at two scales: a drug that helps most patients a little, and a few states a lot.
     """
     rows, fits = np.arange(len(targets)), []
-    for tried, sums, counts in cross_fitted(sample, targets, folds, rng, size or sample.smallest_node(2)):
+    least = size or _smallest_shared_node(sample, targets, patient, rng)
+    for tried, sums, counts in cross_fitted(sample, targets, folds, rng, least):
         overall, count = sums.sum(axis=1) / counts.sum(axis=1), counts[rows, sample.action]
         fits.append((tried, overall, sums[rows, sample.action] - count * overall, count))
         if size:
@@ -44,14 +49,15 @@ def tune(sample: Sample, targets: Floats, folds: Integers, rng: np.random.Genera
     residual = min((targets - overall for _, overall, _, _ in fits), key=np.var)
 
     def best(left: Floats, taken: float | None) -> tuple[Smoothing, Floats]:
-        # Among equals the coarsest comes first, and it is the cheapest.
+        # Among equals the coarsest comes first. So does having no effect at all, which any size can express.
+        nothing = Smoothing(fits[-1][0], float(_SHRINKAGES[-1])), 0 * left
         trials = (
             (Smoothing(tried, float(shrinkage)), excess / (count + shrinkage))
             for tried, _, excess, count in reversed(fits)
             for shrinkage in _SHRINKAGES
             if taken is None or not taken / 10 < tried < taken * 10
         )
-        return min(trials, key=lambda trial: np.var(left - trial[1]), default=(Smoothing(0, 0), 0 * left))
+        return min(chain([nothing], trials), key=lambda trial: np.var(left - trial[1]))
 
     first, effect = best(residual, None)
     second, more = best(residual - effect, first.size)
@@ -63,6 +69,23 @@ def tune(sample: Sample, targets: Floats, folds: Integers, rng: np.random.Genera
     finest = first.size <= 10 * sample.actions and first.shrinkage < 1
     noiseless = finest and noise < 0.2 * np.var(targets) and 2 * len(sample.states) > len(targets)
     return Tuning(tuple(layers), 0.0 if noiseless else noise, evidence, bool(noiseless))
+
+
+def _smallest_shared_node(sample: Sample, targets: Floats, patient: Integers, rng: np.random.Generator) -> int:
+    """The least node size at which most of a row's neighbours are other patients'.
+
+    Below it a sweep hands each patient their own future, which held-out errors do not show.
+    """
+    size, patients = sample.smallest_node(2), int(patient.max()) + 1
+    grown = sample.grow(targets, 2, size, rng)
+    finest = grown.trees.leaves(sample.states)[:, sample.state]
+    while size < len(patient) / 3:
+        leaf = np.cumsum(grown.seams >= size)[finest]
+        own = np.bincount(pd.factorize((leaf * patients + patient).ravel())[0])
+        if np.sum(own**2) <= max(0.25, 3 / patients) * np.sum(np.bincount(leaf.ravel()) ** 2):
+            break
+        size *= 2
+    return size
 
 
 def _agreement(predicted: Floats, observed: Floats) -> float:

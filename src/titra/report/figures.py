@@ -107,6 +107,7 @@ def profiles(results: Results) -> Figure | None:
             rotation_mode="anchor",
         )
         axes.set(xlabel=short(profile["column"]), xlim=(-0.4, len(groups) - 0.6))
+    figure.align_xlabels()
     panels[0].set_ylabel("Share of decisions")
     panels[0].yaxis.set_major_formatter(PercentFormatter(1))
     handles = [Line2D([], [], color=colour, lw=4) for colour in ACTIONS[: len(shown)]]
@@ -124,7 +125,7 @@ def overlap(results: Results) -> Figure:
     _paired_bars(left, bands[::-1], found["usual_care"][::-1], found["policy"][::-1])
     left.set(ylabel="Clinicians' probability of the action", title="a")
     right.plot([0, 1], [0, 1], color=OTHER, lw=0.7, ls=":")
-    right.plot(found["calibration"]["predicted"], found["calibration"]["observed"], "o-", color=USUAL, lw=1, ms=4)
+    right.plot(found["calibration"]["predicted"], found["calibration"]["observed"], "o", color=USUAL, ms=5)
     right.set(xlabel="Predicted probability", ylabel="Observed frequency", title="b")
     return figure
 

@@ -17,6 +17,12 @@ def _interval(given: dict[str, float | None] | None) -> str:
     return str(Interval(estimate, low, high))
 
 
+def _percent(share: float) -> str:
+    if 0 < share < 0.001:
+        return "under 0.1%"
+    return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
+
+
 _TEMPLATES = Environment(
     loader=PackageLoader("titra.report"),
     autoescape=True,
@@ -27,7 +33,7 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters.update(
     interval=_interval,
     number="{:,.0f}".format,
-    percent=lambda share: f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}",
+    percent=_percent,
     download=lambda svg: "data:image/svg+xml;base64," + b64encode(svg.encode()).decode(),
 )
 

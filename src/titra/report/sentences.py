@@ -9,4 +9,4 @@ def verdict_sentence(verdict: str, value: object, usual_care: object, gain: obje
         "worse": "The policy is estimated to do worse than usual care",
         "unclear": "These data do not show whether the policy does better or worse than usual care",
     }[verdict]
-    return f"{opening}: its value is {value} against {usual_care}, a difference of {gain}."
+    return f"{opening}. With 95% intervals, its value is {value} against {usual_care}, a difference of {gain}."

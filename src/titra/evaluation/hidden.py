@@ -1,0 +1,33 @@
+"""A check on the assumption that the state holds what clinicians acted on.
+
+If it does, each action is a fresh draw given the state, and the surprises in an episode's actions are
+uncorrelated. If some patients are treated more than their states explain, step after step, something outside the
+table drives treatment, and may drive outcomes too.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from titra.arrays import Floats
+from titra.data.trajectories import Trajectories
+
+
+class Persistence(NamedTuple):
+    """`ratio` is the variance of an episode's summed surprises over what independent draws would give."""
+
+    ratio: float
+    z_score: float
+
+    @classmethod
+    def of(cls, data: Trajectories, behaviour: Floats) -> "Persistence":
+        surprise = (data.action[:, None] == np.arange(behaviour.shape[1])) - behaviour
+        earlier = np.cumsum(surprise, axis=0) - surprise
+        echoes = np.sum(surprise * (earlier - earlier[data.first][data.episode]), axis=1)
+        # The floor keeps a practically fixed protocol, whose surprises are all rounding, from counting.
+        variance = max(np.sum(surprise**2), 0.005 * len(data))
+        return cls(float(1 + 2 * echoes.sum() / variance), float(echoes.sum() / (np.sqrt(np.sum(echoes**2)) or 1)))
+
+    @property
+    def found(self) -> bool:
+        return self.ratio > 1.5 and self.z_score > 3
