@@ -39,7 +39,7 @@ def load_table(source: Any, key: str) -> Table:
         return _delimited(path, key)
     except FileNotFoundError:
         raise TableError(f"{path} does not exist. Check the path.") from None
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException) as error:
+    except (OSError, pa.ArrowException) as error:
         raise _unreadable(path, error) from error
 
 
@@ -81,7 +81,10 @@ def _names_in(row: list[str], key: str) -> int:
 def _delimited(path: Path, key: str) -> Table:
     from charset_normalizer import from_bytes
 
-    raw = _DECOMPRESS.get(path.suffix.lower(), bytes)(path.read_bytes())
+    try:
+        raw = _DECOMPRESS.get(path.suffix.lower(), bytes)(path.read_bytes())
+    except (EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise _unreadable(path, error) from error
     decoded = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
     if decoded is None:
         raise TableError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")

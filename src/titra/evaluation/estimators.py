@@ -1,7 +1,5 @@
 """The three estimators of a policy's value, and the observed value of usual care."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from titra.arrays import Floats
@@ -26,27 +24,27 @@ def fitted_q_evaluation(solution: Solution, behaviour: Floats, later: Floats | N
     data = solution.model.data
     visits, weights, settled = solution.flow((data.step == 0) / data.episodes)
     support = Support.of(solution, behaviour, visits, weights, settled)
-    start = _mean_at_start(data, solution.values)
     # Averaging over neighbours pulls values towards usual care. The weighted misfit measures that pull.
-    value = start.value + float(np.sum(weights * solution.misfit))
+    pull = float(np.sum(weights * solution.misfit))
     # Nothing is known of an untried decision, so each may be off by as much as a step's typical surprise.
-    allowance = support.untried_beyond_chance * visits.sum() * solution.residuals.std()
-    influence = start.influence + solution.error(weights)
+    untried = float(support.untried_beyond_chance * visits.sum() * solution.residuals.std())
+    unexplained: Floats = np.zeros(data.patients)
     if later is not None:
         near = solution.model.near
         of_state = (near.sums(weights).sum(axis=1) / near.counts.sum(axis=1))[near.sample.state]
-        influence = influence + data.by_patient((weights - of_state) * later)
-    return Estimate(value, influence, float(allowance)), support
+        unexplained = data.by_patient((weights - of_state) * later)
+    fitted = _mean_at_start(data, solution.values) + solution.error(weights)
+    return fitted + Estimate(pull, unexplained, untried), support
 
 
-def _completion_error(solution: Solution, weights: Weights) -> Floats | float:
-    """The fitted values' part in the error, where they complete censored episodes."""
+def _with_completion_error(estimate: Estimate, solution: Solution, weights: Weights) -> Estimate:
+    """Add the fitted values' part in the error, where they complete censored episodes."""
     data, process = weights.data, solution.model.process
     if data.ended.all():
-        return 0.0
+        return estimate
     cut = np.zeros(len(data))
     cut[data.last[~data.ended]] = weights.discounted[data.last[~data.ended]]
-    return solution.error(solution.flow(process.discount * (process.successor.T @ cut))[1], cut)
+    return estimate + solution.error(solution.flow(process.discount * (process.successor.T @ cut))[1], cut)
 
 
 def per_decision(solution: Solution, weights: Weights) -> Estimate:
@@ -54,14 +52,11 @@ def per_decision(solution: Solution, weights: Weights) -> Estimate:
     data = weights.data
     rewards = data.reward.copy()
     rewards[data.last] = solution.model.whole.targets(solution.values)[data.last]
-    total = weights.total(rewards)
-    return replace(total, influence=total.influence + _completion_error(solution, weights))
+    return _with_completion_error(weights.total(rewards), solution, weights)
 
 
 def doubly_robust(solution: Solution, weights: Weights) -> Estimate:
     """The fitted value plus the weighted Bellman residuals (weighted doubly robust; Thomas and Brunskill 2016)."""
-    data, values = weights.data, solution.held_out_values
-    onward = solution.model.whole.targets(values) - solution.model.whole.targets(solution.values)
-    start, correction = _mean_at_start(data, values), weights.total(solution.residuals + onward)
-    influence = start.influence + correction.influence + _completion_error(solution, weights)
-    return Estimate(start.value + correction.value, influence)
+    process, values = solution.model.whole, solution.held_out_values
+    residuals = solution.residuals + process.targets(values) - process.targets(solution.values)
+    return _with_completion_error(_mean_at_start(weights.data, values) + weights.total(residuals), solution, weights)

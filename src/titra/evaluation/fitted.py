@@ -12,6 +12,7 @@ from scipy import sparse
 
 from titra.arrays import Flags, Floats, Integers
 from titra.data.trajectories import Trajectories
+from titra.evaluation.intervals import Estimate
 from titra.forest.trees import Trees
 from titra.learn.bellman import Transitions, settle
 from titra.learn.neighbours import Neighbours, Sample, held_out_means, shrunk_means
@@ -151,15 +152,18 @@ class Solution:
         visits, settled = settle(lambda it: start + onward @ weights(it), start, 1e-4)
         return np.maximum(visits, 0), weights(visits), settled
 
-    def error(self, weights: Floats, direct: Floats | float = 0.0) -> Floats:
-        """Each patient's influence through the fitted values, for rows of these `weights`.
+    def error(self, weights: Floats, direct: Floats | float = 0.0) -> Estimate:
+        """The error that comes through the fitted values, for rows of these `weights`, around a value of 0.
 
         `direct` is what censored rows count for outside the model. The rows that lend them a next state answer
-        for that state too.
+        for that state too. Where lenders are systematically unlike the borrowers, their difference is allowed for.
         """
         data, process = self.model.data, self.model.process
         needy = data.last[~data.ended]
         lent = process.successor[needy].tocoo()
+        share = process.discount * (weights + direct)[needy][lent.row] * lent.data
         surprise = self.values[lent.col] - (process.successor[needy] @ self.values)[lent.row]
-        borrowed = process.discount * (weights + direct)[needy][lent.row] * lent.data * surprise
-        return data.by_patient(weights * self.residuals) + data.by_patient(borrowed, lent.col)
+        influence = data.by_patient(weights * self.residuals) + data.by_patient(share * surprise, lent.col)
+        lender = np.where(lent.col == needy[lent.row], lent.col, lent.col - 1)
+        unlike = np.sum(share * (self.values[needy][lent.row] - self.values[lender]))
+        return Estimate(0.0, influence, abs(float(unlike)))

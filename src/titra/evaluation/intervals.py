@@ -37,9 +37,12 @@ class Estimate:
     influence: Floats
     allowance: float = 0.0
 
+    def __add__(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.value + other.value, self.influence + other.influence, self.allowance + other.allowance)
+
     def __sub__(self, other: "Estimate") -> "Estimate":
         """The paired difference, on the same patients."""
-        return Estimate(self.value - other.value, self.influence - other.influence, self.allowance + other.allowance)
+        return self + Estimate(-other.value, -other.influence, other.allowance)
 
     @property
     def standard_error(self) -> float:

@@ -1,0 +1,214 @@
+import bz2
+import gzip
+import lzma
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import titra
+from tables import sign_task, steps
+from titra.data.files import write_table
+
+CLEAN = """\
+patient,episode,time,weight,ward,action,reward,terminal
+p1,1,0,70.5,Gériatrie,none,0,0
+p1,1,1,,Gériatrie,low,1,1
+p1,2,0,1071.25,None,low,0,0
+p2,10,0,55,,none,-0.5,1
+"""
+
+
+def read_text(tmp_path, text, encoding="utf-8", **options):
+    (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+    return titra.read(tmp_path / "t.csv", **options)
+
+
+def test_the_table_is_understood(tmp_path):
+    data = read_text(tmp_path, CLEAN)
+    assert data.actions == ("low", "none")
+    assert data.action.tolist() == [1, 0, 0, 1]
+    assert data.offsets.tolist() == [0, 2, 3, 4]
+    assert data.ended.tolist() == [True, False, True]
+    assert data.patient.tolist() == [0, 0, 1]
+    np.testing.assert_array_equal(data.state.weight, [70.5, np.nan, 1071.25, 55])
+    assert list(data.state.ward.cat.categories) == ["Gériatrie", "None"]
+    assert data.default_discount == 1
+
+
+SAVED_AS = {
+    "semicolons and decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "tabs": lambda text: text.replace(",", "\t"),
+    "byte-order mark": lambda text: "\ufeff" + text,
+    "Windows line ends": lambda text: text.replace("\n", "\r\n"),
+    "title": lambda text: "Export of 3 May, ward 2\n\n" + text,
+    "empty rows": lambda text: text.replace("\np2", "\n,,,,,,,\n\np2") + "\n  \n",
+    "spaces": lambda text: text.replace(",", " , "),
+    "upper-case roles": lambda text: text.replace("episode,time", "EPISODE,Time"),
+    "NA": lambda text: text.replace(",,", ",NA,"),
+    "TRUE": lambda text: text.replace(",1\n", ",TRUE\n").replace(",0\n", ",false\n"),
+    "thousands": lambda text: text.replace("1071.25", '"1,071.25"'),
+    "row index": lambda text: "".join(f"{n or ''},{line}\n" for n, line in enumerate(text.splitlines())),
+    "no last line end": str.strip,
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_file_as_people_save_it_reads_the_same(tmp_path, form):
+    assert read_text(tmp_path, SAVED_AS[form](CLEAN)).digest == read_text(tmp_path, CLEAN).digest
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_windows_encodings(tmp_path, encoding):
+    assert read_text(tmp_path, CLEAN, encoding).digest == read_text(tmp_path, CLEAN).digest
+
+
+def test_every_container_gives_the_same_data(tmp_path):
+    frame = sign_task(20).round(6).assign(ward=lambda it: np.where(it.x > 1, None, "icu"))
+    sources = [pl.from_pandas(frame), frame.set_index(["episode", "time"]), frame[frame.columns[::-1]]]
+    for name in ("t.csv", "t.csv.gz", "t.csv.bz2", "t.csv.xz", "t.zip"):
+        frame.to_csv(tmp_path / name)
+    frame.to_parquet(tmp_path / "t.parquet")
+    frame.to_excel(tmp_path / "t.xlsx", startrow=2)
+    assert {titra.read(it).digest for it in [*sources, *tmp_path.iterdir()]} == {titra.read(frame).digest}
+
+
+@given(st.lists(st.integers(1, 6), min_size=1, max_size=12), st.integers(0, 1000))
+def test_shuffled_rows_give_the_sorted_result(lengths, seed):
+    frame = steps(lengths, seed, ended=np.arange(len(lengths)) % 2 == 0)
+    data = titra.read(frame.sample(frac=1, random_state=seed))
+    assert data.lengths.tolist() == lengths
+    np.testing.assert_array_equal(data.state.x, frame.x)
+    assert data.digest == titra.read(frame).digest
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("70.5", "inf", "column 'weight', row 2: 'inf' is not a finite number"),
+        ("55", "heavy", "column 'weight', row 5: 'heavy' is not a number"),
+        ("low,1,1", "low,,1", "column 'reward', row 3: an empty cell"),
+        ("p1,1,1,", "p1,1,0,", "column 'time', row 3: '0' repeats the time of row 2 in episode '1'"),
+        ("none,0,0", "none,0,1", "column 'terminal', row 2: '1' ends the episode"),
+        ("none,0,0", "none,0,2", "column 'terminal', row 2: '2' is neither"),
+        ("none,0,0", ",0,0", "column 'action', row 2"),
+        ("none,0,0", "None,0,0", "another spelling"),
+        ("p1,1,1,", "p3,1,1,", "column 'patient', row 3: 'p3' is a second patient"),
+        ("-0.5,1\n", "-0", "row 5: 7 cells where the header has 8"),
+        ("weight,ward", "weight,Weight", "two columns are named"),
+        ("episode", "stay", "no column 'episode'.*--episode.*'stay'"),
+        ("terminal", "done", "--ends outcome"),
+    ],
+)
+def test_bad_input_is_pointed_at(tmp_path, old, new, message):
+    with pytest.raises(titra.TableError, match=f"t.csv.*{message}"):
+        read_text(tmp_path, CLEAN.replace(old, new))
+
+
+@pytest.mark.parametrize(("ending", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
+def test_a_truncated_archive_is_an_error_and_not_a_small_table(tmp_path, ending, module):
+    (tmp_path / f"t.csv.{ending}").write_bytes(module.compress(sign_task().to_csv().encode())[:-200])
+    with pytest.raises(titra.TableError, match="cut short"):
+        titra.read(tmp_path / f"t.csv.{ending}")
+
+
+@given(st.integers(0, len(CLEAN)), st.integers(0, 20), st.binary(max_size=6))
+def test_a_damaged_file_gives_data_or_a_clear_error(tmp_path_factory, at, cut, junk):
+    path = tmp_path_factory.getbasetemp() / "damaged.csv"
+    path.write_bytes(CLEAN.encode()[:at] + junk + CLEAN.encode()[at + cut :])
+    try:
+        assert 1 <= len(titra.read(path)) <= 4
+    except titra.TableError as error:
+        assert "damaged.csv" in str(error)
+
+
+def test_a_comma_that_could_be_either_is_refused(tmp_path):
+    with pytest.raises(titra.TableError, match=r"row 2.*decimal comma or a thousands"):
+        read_text(tmp_path, 'episode,time,x,action,reward,terminal\n1,0,"1,250",a,0,1\n')
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ("2024-01-31 23:00", "2024-02-01T01:00:00"),
+        ("31/01/2024 23:00", "01/02/2024 01:00"),
+        ("1/31/24 11:00 PM", "2/1/24 1:00 AM"),
+        ("31 Jan 2024", "1 Feb 2024"),
+        ("01.02.2024 09:00", "01.02.2024 10:00"),
+        ("2024-10-27T02:30+02:00", "2024-10-27T02:10+01:00"),
+        ("9", "10"),
+    ],
+)
+def test_times_order_the_rows(times):
+    frame = steps([2]).assign(time=times, x=[1, 2])[::-1]
+    assert titra.read(frame).state.x.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("times", "message"), [(("01/02/2024", "02/01/2024"), "day first"), (("23:00", "01:00"), "not a time")]
+)
+def test_times_that_could_be_misordered_are_refused(times, message):
+    with pytest.raises(titra.TableError, match=message):
+        titra.read(steps([2]).assign(time=times))
+
+
+def test_identifiers_keep_their_leading_zeros():
+    assert titra.read(steps([1, 1]).assign(episode=["07", "7"])).episodes == 2
+
+
+def test_columns_can_be_mapped_and_narrowed():
+    frame = steps([2, 3]).rename(columns={"episode": "Stay ID"}).drop(columns="terminal").assign(y=1, z=2)
+    data = titra.read(frame, episode="stay_id", ends="cutoff", ignore=["y"], categories="z")
+    assert list(data.state) == ["x", "z"]
+    assert data.state.z.dtype == "category"
+    assert not data.ended.any()
+    assert list(titra.read(frame, episode="stay id", ends="outcome", state="y,z").state) == ["y", "z"]
+    with pytest.raises(titra.SettingError, match="not known before"):
+        titra.read(frame, episode="stay id", ends="outcome", state=["reward"])
+
+
+def test_the_default_discount_follows_the_rewards():
+    assert titra.read(sign_task(5)).discount() == 0.99
+    assert titra.read(steps([2, 3]).assign(reward=lambda it: it.terminal)).discount() == 1
+    with pytest.raises(titra.SettingError, match="needs episodes that end"):
+        titra.read(steps([2, 3], ended=False)).discount(1)
+
+
+def test_the_step_joins_the_state_only_in_a_staged_trial():
+    assert titra.read(steps([2, 2])).staged
+    assert not titra.read(steps([2, 2], ended=False)).staged
+    assert not titra.read(steps([2, 3])).staged
+
+
+def test_doses_on_a_bins_edge_agree_with_their_label():
+    doses = [0, 1e-9, 0.3, 0.1 + 0.2, float(np.float32(0.3)), 0.3001, 20, 20.001]
+    data = titra.read(steps([8]).assign(action=doses), bins=[0, 0.3, 20])
+    assert data.actions == ("<=0", "(0, 0.3]", "(0.3, 20]", ">20")
+    assert data.action.tolist() == [0, 1, 1, 1, 1, 2, 2, 3]
+
+
+def test_a_continuous_dose_is_told_how_to_bin():
+    with pytest.raises(titra.TableError, match="--bins"):
+        titra.read(steps([300]).assign(action=lambda it: it.x))
+
+
+def test_a_logged_action_cannot_be_impossible():
+    with pytest.raises(titra.TableError, match="'allowed_b', row 1"):
+        titra.read(steps([2]).assign(action=["a", "b"], allowed_b=0))
+
+
+def test_a_split_keeps_each_patient_whole():
+    data = titra.read(steps([2] * 60).assign(patient=lambda it: it.episode % 20, x=lambda it: it.episode % 20))
+    train, test = data.split(0.3, seed=1)
+    assert (train.patients, test.patients, len(train) + len(test)) == (14, 6, 120)
+    assert not set(train.state.x) & set(test.state.x)
+
+
+def test_formulas_are_written_as_text_and_read_back(tmp_path):
+    labels = ["=1+1", "@cmd", "-dose", "'=quoted", "-1"]
+    write_table(steps([5]).assign(action=labels), tmp_path / "t.csv")
+    assert pd.read_csv(tmp_path / "t.csv").action.tolist() == ["'=1+1", "'@cmd", "'-dose", "''=quoted", "-1"]
+    assert set(titra.read(tmp_path / "t.csv").actions) == set(labels)
