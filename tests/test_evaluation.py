@@ -35,11 +35,13 @@ def test_censored_episodes_are_completed(state):
 
 def test_censoring_does_not_inflate_the_rate_of_endings():
     process = replace(chain(slip=0.2, ending=0.2), start=np.array([0.5, 0.5]))
-    frame = observed(process.log(8000, 0, limit=2))
-    result = titra.evaluate(probabilities_in(frame, SEEK), titra.read(frame), discount=1)
-    assert holds(result.value, process.value(SEEK, 1))
-    assert holds(result.usual_care, process.value(process.usual_care, 1))
-    assert result.value.high - result.value.low < 0.2 * result.value.estimate
+    logs = (observed(process.log(2000, seed, limit=2)) for seed in range(10))
+    scorers = [scorer_for(probabilities_in(log, SEEK), titra.read(log), 1, 0) for log in logs]
+    # Dropping the censored rows would put both about a third too low.
+    assert np.mean([it.fitted.value for it in scorers]) == pytest.approx(process.value(SEEK, 1), rel=0.04)
+    assert np.mean([it.observed.value for it in scorers]) == pytest.approx(
+        process.value(process.usual_care, 1), rel=0.04
+    )
 
 
 def test_a_state_whose_future_was_never_seen_widens_the_interval():

@@ -85,7 +85,9 @@ class Scorer:
         allowance += estimate.allowance + _ROUNDING * np.abs(self.solution.values).mean()
         estimate = replace(estimate, value=float(np.clip(estimate.value, *self._bounds)), allowance=allowance)
         observed = replace(self.observed, value=self.usual_care.estimate)
-        return Score(self._bootstrap.interval(estimate, self._bounds), self._bootstrap.interval(estimate - observed))
+        span = self._bounds[1] - self._bounds[0]
+        gain = self._bootstrap.interval(estimate - observed, (-span, span))
+        return Score(self._bootstrap.interval(estimate, self._bounds), gain)
 
     def _score_fitted(self, estimate: Estimate, support: Support) -> Score:
         return Score(None, None, support.objection) if support.objection else self._score(estimate, self.model_error)

@@ -13,6 +13,7 @@ import pandas as pd
 from titra.arrays import Floats, Integers
 from titra.data.actions import action_key
 from titra.data.trajectories import Trajectories
+from titra.learn.hashing import hash_rows
 
 _BY_CHANCE = 1e-6
 
@@ -29,14 +30,14 @@ class Fingerprints:
     @classmethod
     def of(cls, data: Trajectories, x: Floats) -> "Fingerprints":
         salt = blake2b(data.digest.encode(), digest_size=16).hexdigest()
-        contents, identified = _hash_episodes(data, _hash_rows(data, x), salt)
+        contents, identified = _hash_episodes(data, _hash_decisions(data, x), salt)
         return cls(salt, np.sort(contents), np.sort(identified), _longest_repeat(data, contents))
 
     def recognised(self, data: Trajectories, x: Floats) -> int:
         """How many of these episodes were learned from, or 0 if chance explains the matches."""
         from scipy.special import bdtrc
 
-        rows = _hash_rows(data, x)
+        rows = _hash_decisions(data, x)
         contents, identified = _hash_episodes(data, rows, self.salt)
         copies = np.searchsorted(self.contents, contents, "right") - np.searchsorted(self.contents, contents)
         if not copies.any():
@@ -51,11 +52,10 @@ class Fingerprints:
         return int(telling.sum()) if (telling & unlikely).any() or telling.sum() >= 40 else 0
 
 
-def _hash_rows(data: Trajectories, x: Floats) -> Integers:
+def _hash_decisions(data: Trajectories, x: Floats) -> Integers:
     # Rewards are left out, so that rescoring the same patients does not make them new.
-    actions = pd.util.hash_array(np.array([str(action_key(label)) for label in data.actions], object))
-    states = pd.DataFrame(np.nan_to_num(x + np.float32(0), nan=np.inf, copy=False), copy=False)
-    return pd.util.hash_pandas_object(states, index=False).to_numpy() ^ actions[data.action]
+    actions = b"".join(blake2b(str(action_key(label)).encode(), digest_size=8).digest() for label in data.actions)
+    return hash_rows(x) ^ np.frombuffer(actions, "<u8")[data.action]
 
 
 def _hash_episodes(data: Trajectories, rows: Integers, salt: str) -> tuple[Integers, Integers]:

@@ -14,6 +14,7 @@ import pandas as pd
 from titra.arrays import Flags, Floats, Integers
 from titra.forest.growing import Rules
 from titra.forest.trees import Grown, Trees, average, grow, tabulate, tabulate_rows
+from titra.learn.hashing import hash_rows
 
 FOLDS = 5
 _TREES_A_FOLD = 20
@@ -31,7 +32,7 @@ class Sample:
 
     @classmethod
     def of(cls, x: Floats, action: Integers, actions: int) -> "Sample":
-        state, hashes = pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(x, copy=False), index=False))
+        state, hashes = pd.factorize(hash_rows(x))
         example = np.empty(len(hashes), np.intp)
         example[state] = np.arange(len(x))
         return cls(x if len(hashes) == len(x) else x[example], state, action.astype(np.intp), actions)
