@@ -30,7 +30,7 @@ def main() -> None:
         for seed in range(1000, 1000 + repeats):
             data = titra.read(ward.log(episodes, seed, limit).drop(columns="propensity"))
             scorer = scorer_for(policy, data, None, seed)
-            if (score := scorer.estimators[scorer.headline]).value:
+            if (score := scorer.result).value:
                 scores.append([np.subtract(score.value, truth), np.subtract(score.gain, gain)])
         error, low, high = np.transpose(scores)
         held = ((low <= 0) & (high >= 0)).mean(axis=1)

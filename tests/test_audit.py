@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import titra
-from tables import chain, observed
+from tables import chain, observed, steps
 from titra.synthetic import CarOnTheHill, Dosing
 
 
@@ -63,3 +63,22 @@ def test_the_real_table_is_understood(real_data):
     assert (len(data), data.episodes, data.patients, (~data.ended).sum()) == (40_853, 1_538, 1_165, 107)
     assert data.actions == ("none", "vasopressor")
     assert {finding.level for finding in data.findings} == {"note"}
+
+
+def test_a_noisy_or_patchy_outcome_is_still_noticed(ward):
+    rng = np.random.default_rng(0)
+    shaped = ward.reward * 30 - 15 * ward.terminal + rng.normal(0, 0.1, len(ward))
+    assert "'flag' gives away" in messages(ward.assign(flag=survived(ward), reward=shaped), "stop")
+    assert "'flag' gives away" in messages(ward.assign(flag=survived(ward).where(ward.episode % 7 > 0)), "stop")
+    wrong = (survived(ward) > 0) ^ (ward.episode % 30 == 0)
+    assert "'hospital_death' gives away" in messages(ward.assign(hospital_death=~wrong), "stop")
+
+
+def test_a_second_stage_may_have_columns_of_its_own():
+    trial = steps([2] * 200).assign(stage=lambda it: it.time + 1, reward=lambda it: it.terminal * it.x.round(1) ** 2)
+    trial["previous"] = trial.groupby("episode").action.shift()
+    assert not messages(trial, "stop")
+
+
+def test_large_whole_measurements_are_not_identifiers():
+    assert not messages(steps([1] * 300).assign(platelets=np.random.default_rng(0).integers(15e4, 4e5, 300)), "stop")

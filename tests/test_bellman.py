@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 import titra
 from tables import steps
 from titra.learn.bellman import Transitions, settle, sums_ahead
+from titra.learn.linear import held_out_linear
 from titra.learn.neighbours import Neighbours, Sample, shrunk_means
 
 
@@ -16,6 +17,15 @@ def sample_of(data):
 def test_sums_ahead_by_hand():
     data = titra.read(steps([3, 1, 2]))
     assert sums_ahead(data, np.array([1.0, 2, 4, 8, 16, 32]), 0.5).tolist() == [3, 4, 4, 8, 32, 32]
+
+
+def test_the_linear_score_recovers_a_sum_and_never_sees_its_own_fold():
+    rng = np.random.default_rng(0)
+    x, folds = rng.uniform(size=(500, 4)), np.arange(500) % 5
+    exact = x @ [[1.0], [2], [0], [-3]] + 7
+    np.testing.assert_allclose(held_out_linear(x, exact, folds), exact, atol=0.01)
+    noise = rng.normal(size=(500, 1))
+    assert np.corrcoef(held_out_linear(rng.normal(size=(500, 300)), noise, folds)[:, 0], noise[:, 0])[0, 1] < 0.15
 
 
 def test_shrinkage_by_hand():

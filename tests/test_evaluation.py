@@ -20,7 +20,7 @@ def holds(interval, truth):
 
 def headline(policy, frame, discount=None):
     scorer = scorer_for(policy, titra.read(frame), discount, seed=0)
-    return scorer.estimators[scorer.headline]
+    return scorer.result
 
 
 @pytest.mark.parametrize("state", ["noise", "constant", "clock"])
@@ -210,3 +210,36 @@ def test_bad_probabilities_are_pointed_at(change, message):
 def test_estimated_propensities_leave_the_lead_to_fitted_values():
     frame = sign_task(100)
     assert titra.evaluate(probabilities(frame, a=1), titra.read(frame)).estimator == FITTED
+
+
+def test_severity_spread_over_many_columns_does_not_confound():
+    rng = np.random.default_rng(0)
+    frame, x = steps([1] * 2000), rng.normal(size=(2000, 20))
+    severity = x.sum(axis=1) / 20**0.5
+    treated = rng.random(2000) < 1 / (1 + np.exp(-severity))
+    frame = frame.assign(
+        **{f"x{index}": column for index, column in enumerate(x.T)},
+        action=np.where(treated, "b", "a"),
+        reward=0.3 * treated - 2 * severity + rng.normal(size=2000),
+    )
+    gain = headline(probabilities(frame, a=1), frame).gain
+    assert gain.high < 0
+    assert gain.estimate == pytest.approx(-0.15, abs=0.08)
+
+
+@pytest.mark.parametrize("episodes", [60, 150])
+def test_a_small_table_is_not_pulled_towards_usual_care(episodes):
+    frames = [sign_task(episodes, seed, length=1) for seed in range(0, 100, 2)]
+    gains = [headline(probabilities(it, a=(it.x <= 0) * 1, b=(it.x > 0) * 1), it).gain.estimate for it in frames]
+    assert np.mean(gains) == pytest.approx(0.5, abs=0.04)
+
+
+def test_estimators_that_disagree_widen_the_interval():
+    # Each dose pays 0.5 now and costs 1 at the end, and the doses so far are not in the state.
+    frame = steps([4] * 600).assign(x=0)
+    doses = (frame.action == "b").groupby(frame.episode).transform("sum")
+    frame["reward"] = 0.5 * (frame.action == "b") - frame.terminal * doses
+    result = titra.evaluate(probabilities(frame, b=1), titra.read(frame), discount=1)
+    assert result.diagnostics["estimators_disagree"]
+    assert result.verdict == "unclear"
+    assert holds(result.value, -2)

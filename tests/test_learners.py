@@ -5,7 +5,7 @@ from sklearn.linear_model import LinearRegression
 
 import titra
 from tables import chain, observed, sign_task, steps
-from titra.synthetic import CarOnTheHill, Dosing, following
+from titra.synthetic import CarOnTheHill, Dosing, FiniteProcess, following
 
 LEARNERS = {
     "fqi": titra.FittedQ(trees=10),
@@ -186,3 +186,12 @@ def test_cloning_recovers_the_clinicians_probabilities():
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(titra.SettingError, match=next(iter(setting))):
         titra.FittedQ(**setting)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_gridworld_with_step_costs_is_solved(seed):
+    place = np.array([(row, column) for row in range(5) for column in range(5)])
+    moved = np.clip(place[:24, None] + np.array([(0, 1), (1, 0), (0, -1), (-1, 0)]), 0, 4) @ [5, 1]
+    grid = FiniteProcess(np.eye(25)[moved], -np.ones((24, 4, 25)), np.eye(24)[0], np.full((24, 4), 0.25), place)
+    policy = titra.FittedQ(discount=1).fit(titra.read(grid.log(60, seed)))
+    assert grid.value(following(policy.recommend, range(4))(grid.states()), 1) == pytest.approx(-8)

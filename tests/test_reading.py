@@ -179,6 +179,7 @@ def test_the_default_discount_follows_the_rewards():
 
 def test_the_step_joins_the_state_only_in_a_staged_trial():
     assert titra.read(steps([2, 2])).staged
+    assert titra.read(steps([3, 3, 3, 1, 2], ended=[True] * 4 + [False])).staged
     assert not titra.read(steps([2, 2], ended=False)).staged
     assert not titra.read(steps([2, 3])).staged
 
@@ -212,3 +213,14 @@ def test_formulas_are_written_as_text_and_read_back(tmp_path):
     write_table(steps([5]).assign(action=labels), tmp_path / "t.csv")
     assert pd.read_csv(tmp_path / "t.csv").action.tolist() == ["'=1+1", "'@cmd", "'-dose", "''=quoted", "-1"]
     assert set(titra.read(tmp_path / "t.csv").actions) == set(labels)
+
+
+def test_the_table_decides_what_a_column_cannot(tmp_path):
+    text = "episode;time;ph;dose;action;reward;terminal\n1;0;7,350;0,5;a;0;1\n"
+    assert read_text(tmp_path, text).state.ph.tolist() == [7.35]
+    with pytest.raises(titra.TableError, match=r"'ph', row 2.*decimal point or a thousands"):
+        read_text(tmp_path, text.replace("7,350", "7.350"))
+
+
+def test_composed_and_decomposed_accents_are_one_label():
+    assert titra.read(steps([2]).assign(action=["s\u00e9dation", "se\u0301dation"])).actions == ("s\u00e9dation",)

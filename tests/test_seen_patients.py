@@ -62,3 +62,21 @@ def test_icu_sepsis_logs_are_told_apart(real_data):
     policy = fitted(process.log(2000, 0))
     assert refused(policy, renamed(process.log(2000, 0)))
     assert not any(refused(policy, process.log(2000, seed)) for seed in (1, 2, 3))
+
+
+def test_alternating_allocation_is_no_match():
+    def trial(seed):
+        return steps([1] * 400, seed).assign(x=lambda it: it.x > 0, action=lambda it: it.episode % 2)
+
+    assert refused(fitted(trial(0)), trial(0))
+    assert not refused(fitted(trial(0)), trial(1))
+
+
+def test_a_study_names_episodes_that_appear_twice():
+    frame = MAKERS["continuous"](0)
+    assert "20 episodes repeat" in titra.read(pd.concat([frame, renamed(frame[:120])])).findings[0].message
+    # With one copy, the study stops whenever the two fall on different sides of a split.
+    data = titra.read(pd.concat([frame, renamed(frame[:6])]))
+    seed = next(it for it in range(50) if len({"0", "new0"} & set(data.split(0.3, it)[1].episode_ids)) == 1)
+    with pytest.raises(titra.TableError, match="appear twice"):
+        titra.run_study(data, seed=seed)

@@ -38,17 +38,29 @@ def _table_findings(data: Trajectories) -> list[Finding]:
     if len(unmatched):
         names = listing([f"allowed_{label}" for label in unmatched])
         found.append(Finding("warning", f"No logged action matches {names}. Check the spelling."))
+    if copies := _copied_episodes(data):
+        message = f"{copies:,} episodes repeat another patient's exactly, which flatters estimates. Delete the copies."
+        found.append(Finding("warning", message))
     if censored := int((~data.ended).sum()):
         message = f"{censored:,} of {data.episodes:,} episodes are censored. Fitted values complete them."
         found.append(Finding("note", message))
     if data.staged:
-        message = f"Every episode ends after {data.lengths[0]} steps, so the step number joins the state."
+        message = f"Episodes run to a fixed {data.lengths.max()} steps, so the step number joins the state."
         found.append(Finding("note", message))
     later = np.flatnonzero(data.step > 0)
     if len(later) and len(counts) > 1 and (repeats := np.mean(data.action[later] == data.action[later - 1])) > 0.9:
         message = f"{repeats:.0%} of actions repeat the one before, so the table holds few real decisions."
         found.append(Finding("note", message))
     return found
+
+
+def _copied_episodes(data: Trajectories) -> int:
+    """Only where episodes start in states of their own. Discrete data repeat by chance."""
+    rows = pd.util.hash_pandas_object(data.state.assign(**{"": data.action}), index=False).to_numpy()
+    if len(pd.unique(rows[data.first])) < 0.8 * data.episodes:
+        return 0
+    episodes = pd.DataFrame({"content": np.add.reduceat(rows, data.first), "patient": data.patient})
+    return int(episodes[data.lengths > 2].drop_duplicates()["content"].duplicated().sum())
 
 
 def _column_findings(data: Trajectories, name: str, vouched: bool) -> list[Finding]:

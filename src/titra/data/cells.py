@@ -19,7 +19,7 @@ _LARGEST = float(np.finfo(np.float32).max)
 def _distinct(column: pd.Series) -> tuple[Integers, pd.Series]:
     """Codes (-1 where empty) and the distinct cells as text, so that each spelling is parsed once."""
     codes, values = pd.factorize(column)
-    return codes, pd.Series(values).astype("str").str.strip()
+    return codes, pd.Series(values).astype("str").str.strip().str.normalize("NFC")
 
 
 def _spread(values: Floats, codes: Integers, empty: float = np.nan) -> Floats:
@@ -31,7 +31,9 @@ def _read_numbers(table: Table, name: str) -> tuple[Floats, Flags]:
     column = table.cells[name]
     if is_numeric_dtype(column):
         return column.to_numpy(np.float64, na_value=np.nan), np.zeros(len(column), bool)
-    if isinstance(column.dtype, pd.StringDtype):
+    if column.dtype.kind == "m":
+        return column.dt.total_seconds().to_numpy(), np.zeros(len(column), bool)
+    if isinstance(column.dtype, pd.StringDtype) and not table.decimal_commas:
         try:
             return np.asarray(pa.array(column).cast(pa.float64())), np.zeros(len(column), bool)
         except pa.ArrowInvalid:
@@ -40,24 +42,32 @@ def _read_numbers(table: Table, name: str) -> tuple[Floats, Flags]:
     codes, text = _distinct(column)
     text = text.str.lower().str.replace("\N{MINUS SIGN}", "-")
     text = text.str.replace("(\\d)[ '\u00a0\u202f](\\d{3})\\b", r"\1\2", regex=True)
-    commas = text.str.fullmatch(r"[+-]?[\d.,]*,[\d.]+(?:e[+-]?\d+)?")
-    if commas.any():
-        grouped = text.str.fullmatch(r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
-        points = text.str.contains(r"\d\.\d")
-        if not grouped[commas].all():
-            # A point beside decimal commas can only separate thousands, or it is a stray.
-            thousands = text.str.fullmatch(r"[+-]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?")
-            plain = text.str.replace(".", "", regex=False).str.replace(",", ".")
-            text = text.mask(thousands | (commas & ~points), plain).mask(points & ~thousands, "stray")
-        elif points.any() or (text.str.count(",") > 1).any():
-            text = text.mask(commas, text.str.replace(",", ""))
-        else:
-            problem = "could have a decimal comma or a thousands separator. Save it with points for decimals."
-            table.check(name, _spread(commas, codes, 0) > 0, problem)
+    text = _with_decimal_points(table, name, codes, text)
     numeric = text.str.fullmatch(rf"{NUMBER}|[+-]?inf(?:inity)?")
     values = text.where(numeric).astype("float64").fillna(text.map(FLAG_WORDS).astype("float64"))
     stray = values.isna() & ~text.isin(_MISSING_NUMBER)
     return _spread(values, codes), _spread(stray, codes, 0) > 0
+
+
+def _with_decimal_points(table: Table, name: str, codes: Integers, text: pd.Series) -> pd.Series:
+    """Numbers without thousands separators, and with points for decimals. The column decides, then the table."""
+    commas, points = text.str.fullmatch(r"[+-]?[\d.,]*,[\d.]+(?:e[+-]?\d+)?"), text.str.contains(r"\d\.\d")
+    by_commas = text.str.fullmatch(r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+    by_points = text.str.fullmatch(r"[+-]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?")
+    if not commas.any():
+        if table.decimal_commas and by_points[points].all():
+            problem = "could have a decimal point or a thousands separator. Save it without thousands separators."
+            table.check(name, _spread(points, codes, 0) > 0, problem)
+        return text
+    if by_commas[commas].all():
+        if points.any() or (text.str.count(",") > 1).any():
+            return text.mask(commas, text.str.replace(",", ""))
+        if not table.decimal_commas:
+            problem = "could have a decimal comma or a thousands separator. Save it with points for decimals."
+            table.check(name, _spread(commas, codes, 0) > 0, problem)
+    # A point beside decimal commas can only separate thousands, or it is a stray.
+    plain = text.str.replace(".", "", regex=False).str.replace(",", ".")
+    return text.mask(by_points | (commas & ~points), plain).mask(points & ~by_points, "stray")
 
 
 def numbers(table: Table, name: str, remedy: str) -> Floats:
@@ -128,8 +138,6 @@ def moments(table: Table, name: str) -> list[Floats]:
     column = table.cells[name]
     remedy = "Give every row a number, or a date and time such as 2024-03-31 14:00."
     table.check(name, column.isna().to_numpy(), f"is not a time. {remedy}")
-    if column.dtype.kind == "m":
-        return [column.dt.total_seconds().to_numpy()]
     if column.dtype.kind == "M":
         return [_seconds(pd.to_datetime(column, utc=True))]
     if _read_numbers(table, name)[1].mean() < 0.5:

@@ -11,6 +11,8 @@ from titra.data.trajectories import Finding, Trajectories
 
 _SAMPLE = 20_000
 _FEWEST = 20
+_KINDS = 10
+_OUTCOME = r"die[ds]|dea(th|d)|mortal|expire|surviv|alive|outcome|discharg"
 _IDENTIFIER = r"(.*[_.])?(id|ids|mrn|ssn|uuid|guid|identifier)|(patient|subject|record|stay|case).*(id|no|number)"
 
 
@@ -47,11 +49,15 @@ def leaks(data: Trajectories, name: str, vouched: bool) -> list[Finding]:
     if _is_identifier(data, name, values):
         remedy = f"Map it with --patient or --episode, or pass --ignore {name!r}"
         findings.append(("looks like an identifier", remedy, True))
-    elif reason := _gives_away_outcome(data, values):
+    elif reason := _gives_away_outcome(data, name, values):
         # Where it is the whole state, the outcome simply follows from the state.
         findings.append((f"gives away the outcome: {reason}", unknowable, data.state.shape[1] > 1))
-    elif _tracks_reward(data, values):
+    elif data.ended.sum() >= 100 and _foretells(data, values) >= 0.6:
+        findings.append(("predicts the outcome suspiciously well from an episode's first row", unknowable, False))
+    elif dependence(values, data.reward, data.episode, ordered=True) >= 0.99:
         findings.append(("determines the reward of its own row", unknowable, False))
+    elif re.match(r"(next|future)_", name_key(name)):
+        findings.append(("is named like a value from after the decision", unknowable, False))
     if _gives_away_action(data, values):
         claim = "gives away the action, so the table shows no alternative to what was done"
         findings.append((claim, unknowable, False))
@@ -73,42 +79,59 @@ def _is_identifier(data: Trajectories, name: str, values: Floats) -> bool:
         return False
     distinct, is_text = len(pd.unique(known)), data.state[name].dtype.kind != "f"
     named = re.fullmatch(_IDENTIFIER, name_key(re.sub(r"(?<=[a-z])(?=I[Dd]$)", "_", name))) is not None
-    if distinct == len(data) >= (_FEWEST if is_text or named else 100):
-        return bool(is_text or named or np.ptp(known) < 2 * distinct or known.min() >= 1e7)
-    if not _is_fixed(data, values):
+    if is_text or named:
+        shared = max(_FEWEST, data.patients / (10 if named else 4))
+        return distinct == len(data) >= _FEWEST or (_is_fixed(data, values) and distinct >= min(data.patients, shared))
+    # Whole numbers that nobody shares may still be a measurement, unless they count, rise or are very long.
+    own = values if distinct == len(data) else values[data.first] if _is_fixed(data, values) else values[:0]
+    if len(own) < 100 or distinct < min(data.patients, len(own)) or len(known) < len(values):
         return False
-    if named or is_text:
-        return distinct >= min(data.patients, max(_FEWEST, data.patients / 10 if named else data.patients / 4))
-    # Whole numbers that no two episodes share: a measurement such as age would repeat by chance.
-    return (distinct == data.episodes >= 100) or (distinct >= max(_FEWEST, data.patients / 5) and known.min() >= 1e4)
+    return bool(np.ptp(known) < 2 * distinct or (np.diff(own) >= 0).all() or known.min() >= 1e7)
 
 
-def _gives_away_outcome(data: Trajectories, values: Floats) -> str | None:
+def _has_outcomes(data: Trajectories) -> bool:
+    """Where the last reward is like any other, it is no outcome."""
+    final, ongoing = data.reward[data.terminal], data.reward[~data.terminal]
+    return len(final) > 0 and (len(ongoing) == 0 or np.abs(final - ongoing.mean()).mean() > 2 * ongoing.std())
+
+
+def _foretells(data: Trajectories, values: Floats) -> float:
+    """How nearly an episode's first value and a kind of outcome, such as death, tell each other."""
+    if not _has_outcomes(data):
+        return 0.0
+    start, outcome = values[data.first[data.ended]], data.reward[data.terminal]
+    patient, scores = data.patient[data.ended], [0.0]
+    for rows in (np.full(len(start), True), np.isfinite(start)):
+        if len(pd.unique(outcome)) <= _KINDS:
+            scores.append(dependence(start[rows], outcome[rows], patient[rows], ordered=True))
+        elif len(pd.unique(start)) <= _KINDS:
+            scores.append(dependence(outcome[rows], start[rows], patient[rows], ordered=False))
+    return max(scores)
+
+
+def _gives_away_outcome(data: Trajectories, name: str, values: Floats) -> str | None:
     first, last, patient = data.first[data.ended], data.last[data.ended], data.patient[data.ended]
     outcome, ongoing = data.reward[last], ~data.terminal
-    if not len(last):
-        return None
 
     def determines(rows: Integers, target: Array) -> bool:
         # A measured outcome may follow its own baseline closely, so only near-identity counts there.
-        bar = 0.9 if len(pd.unique(target)) <= 10 else 0.99
+        bar = 0.9 if len(pd.unique(target)) <= _KINDS else 0.99
         return dependence(values[rows], target, patient, ordered=True) >= bar
 
-    # Where the last reward is like any other, it is no outcome.
-    if not ongoing.any() or np.abs(outcome - data.reward[ongoing].mean()).mean() > 2 * data.reward[ongoing].std():
-        if determines(first, outcome):
+    if _has_outcomes(data):
+        # In episodes of one row, a subgroup with very different rewards looks just like an outcome.
+        bar = 0.25 if re.search(_OUTCOME, name_key(name)) else 0.9 if ongoing.any() else np.inf
+        if determines(first, outcome) or _foretells(data, values) >= bar:
             return "its value on an episode's first row tells the final reward"
-        only_at_end = ongoing.any() and np.ptp(np.nan_to_num(values[ongoing])) == 0
-        if only_at_end and (determines(last, outcome) or (values[last] != values[ongoing][0]).all()):
-            return "it changes only on an episode's last row, and tells how that ends"
+        if ongoing.any() and (values[ongoing] == values[ongoing][0]).all():
+            # In a staged trial the last stage is known to be the last, and may have columns of its own.
+            marks_end = not data.staged and data.step[ongoing].any() and (values[last] != values[ongoing][0]).all()
+            if marks_end or determines(last, outcome):
+                return "it changes only on an episode's last row, and tells how that ends"
     lengths = data.lengths[data.ended]
     if len(pd.unique(lengths)) >= 5 and determines(first, lengths):
         return "its value on an episode's first row tells how long the episode lasts"
     return None
-
-
-def _tracks_reward(data: Trajectories, values: Floats) -> bool:
-    return dependence(values, data.reward, data.episode, ordered=True) >= 0.99
 
 
 def _gives_away_action(data: Trajectories, values: Floats) -> bool:

@@ -58,6 +58,9 @@ def read(
         elif (found := table.find(role)) and found not in ignored and found not in roles.values():
             roles[role] = found
 
+    if list(roles.values()).count(roles["action"]) > 1:
+        raise SettingError(f"{table.source}: the column {roles['action']!r} cannot be the action and something else.")
+
     codes, actions = read_actions(table, roles["action"], bins)
     rewards = cells.numbers(table, roles["reward"], "Every row needs a reward; put 0 where there is none.")
     ended = _ended(table, roles.get("terminal"), ends, order)
@@ -87,7 +90,7 @@ def read(
         episode_ids=order.episode_ids,
         ended=ended,
         patient=_patients(table, roles["patient"], order) if "patient" in roles else np.arange(len(ended)),
-        staged=bool(ended.all() and lengths.min() == lengths.max() > 1),
+        staged=bool(lengths.max() > 1 and np.mean(ended & (lengths == lengths.max())) > 0.5),
         default_discount=1.0 if ended.any() and not ongoing.any() else 0.99,
         roles=roles,
     )

@@ -48,6 +48,12 @@ class Table:
     def _by_key(self) -> dict[str, str]:
         return {name_key(name): name for name in self.cells.columns}
 
+    @cached_property
+    def decimal_commas(self) -> bool:
+        """Whether some column shows that this table writes one half as 0,5."""
+        texts = (column for _, column in self.cells.head(1_000).items() if isinstance(column.dtype, pd.StringDtype))
+        return any(column.str.fullmatch(r"-?(?:0,\d+|\d+,(?:\d{1,2}|\d{4,}))").any() for column in texts)
+
     def find(self, name: str) -> str | None:
         return self._by_key.get(name_key(name))
 

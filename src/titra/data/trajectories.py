@@ -11,7 +11,7 @@ import pandas as pd
 
 from titra.arrays import Array, Flags, Floats, Integers
 from titra.data.actions import allowed_matrix
-from titra.data.names import Label
+from titra.data.names import Label, name_key
 from titra.data.ordering import steps
 from titra.errors import SettingError, TableError, require_whole
 
@@ -165,7 +165,9 @@ class Trajectories:
     @cached_property
     def digest(self) -> str:
         """SHA-256 of what was understood, so it ignores the file's format and the order of its rows."""
-        digest = hashlib.sha256(repr(([str(label) for label in self.actions], list(self.state))).encode())
+        digest = hashlib.sha256(
+            repr(([str(label) for label in self.actions], list(map(name_key, self.state)))).encode()
+        )
         parts = [self.action, self.reward, self.offsets, self.ended, self.patient, self.allowed]
         for part in parts if self.propensity is None else [*parts, self.propensity]:
             digest.update(np.ascontiguousarray(part, np.float64).data)

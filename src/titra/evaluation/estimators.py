@@ -9,32 +9,44 @@ from titra.evaluation.importance import Weights
 from titra.evaluation.intervals import Estimate
 from titra.evaluation.support import Support
 
+_LARGEST_RATIO = 50
+
 
 def _mean_at_start(data: Trajectories, values: Floats) -> Estimate:
     start = values[data.first]
     return Estimate(float(start.mean()), data.by_patient(start - start.mean(), data.first) / data.episodes)
 
 
-def fitted_q_evaluation(solution: Solution, behaviour: Floats, later: Floats | None = None) -> tuple[Estimate, Support]:
-    """The mean fitted value at the episodes' starts (Le, Voloshin and Yue 2019).
+def fitted_q_evaluation(
+    solution: Solution, behaviour: Floats, later: Floats | None = None, *, held: bool = False
+) -> tuple[Estimate, Support]:
+    """The mean fitted value at the episodes' starts (Le, Voloshin and Yue 2019), less its smoothing bias.
 
-    It is precise because it judges an action by the next state alone. Where the state is known to be incomplete,
-    pass each row's `later` surprises, and the error is that of judging actions by all that followed them.
+    Averaging over neighbours pulls values towards usual care. The misfit measures that pull when each row is
+    weighted by the policy's visits to its state and by one step's ratio (Kallus and Uehara 2020). The ratio of
+    a `held` decision is no function of the state, so there the fit's own weights serve.
+
+    All this is precise because it judges an action by the next state alone. Where the state is known to be
+    incomplete, pass each row's `later` surprises, and the error is that of judging it by all that followed.
     """
-    data = solution.model.data
+    model, data, sample = solution.model, solution.model.data, solution.model.near.sample
     visits, weights, settled = solution.flow((data.step == 0) / data.episodes)
     support = Support.of(solution, behaviour, visits, weights, settled)
-    # Averaging over neighbours pulls values towards usual care. The weighted misfit measures that pull.
-    pull = float(np.sum(weights * solution.misfit))
+
+    logged, cell = (np.arange(len(data)), sample.action), sample.cells[0]
+    ratio = np.minimum(solution.policy[logged] / np.maximum(behaviour[logged], 1e-12), _LARGEST_RATIO)
+    checks = weights if held else model.state_means(visits) * ratio
+    checks = (np.bincount(cell, checks) / np.bincount(cell))[cell]
+    demand = np.zeros_like(model.near.counts)
+    np.add.at(demand, (sample.state, sample.action), checks)
+    # What each row's target counts for in the fitted value and its correction together.
+    weights = weights + checks - model.row_weights(demand)
+
     # Nothing is known of an untried decision, so each may be off by as much as a step's typical surprise.
     untried = float(support.untried_beyond_chance * visits.sum() * solution.residuals.std())
-    unexplained: Floats = np.zeros(data.patients)
-    if later is not None:
-        near = solution.model.near
-        of_state = (near.sums(weights).sum(axis=1) / near.counts.sum(axis=1))[near.sample.state]
-        unexplained = data.by_patient((weights - of_state) * later)
-    fitted = _mean_at_start(data, solution.values) + solution.error(weights)
-    return fitted + Estimate(pull, unexplained, untried), support
+    unexplained = np.zeros(len(data)) if later is None else (weights - model.state_means(weights)) * later
+    correction = Estimate(float(np.sum(checks * solution.misfit)), data.by_patient(unexplained), untried)
+    return _mean_at_start(data, solution.values) + solution.error(weights) + correction, support
 
 
 def _with_completion_error(estimate: Estimate, solution: Solution, weights: Weights) -> Estimate:

@@ -55,12 +55,13 @@ def full_evaluation(policy: Any, data: Trajectories, discount: float | None, see
     scorer = scorer_for(policy, data, discount, seed)
     baselines = scorer.baselines()
     with stage("Describing the policy"):
-        value, gain, reason = scorer.estimators[scorer.headline]
+        value, gain, reason = scorer.result
         described = {
             "patients": data.patients,
             "episodes": data.episodes,
             "fitted_effective_patients": scorer.support.effective_patients,
             "model_error": scorer.model_error,
+            "estimators_disagree": scorer.disputed,
             "hidden_drivers": scorer.hidden_drivers,
             "action_persistence": scorer.persistence.ratio,
             "actions_unknown_to_policy": [str(label) for label in scorer.target.unknown],

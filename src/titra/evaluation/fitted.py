@@ -55,7 +55,9 @@ class Model:
         A first solve gives rough values. Their regression on other patients is the baseline, and the trees' target.
         """
         process = Transitions.of(data, sample, discount, rng)
-        size = sample.smallest_node(min(_NODE_SIZE, max(2, len(data) // 50)))
+        # In a small table of repeated states, every state can still have a leaf of its own.
+        repeated = 3 * len(sample.states) <= len(data)
+        size = sample.smallest_node(min(_NODE_SIZE, max(2, len(data) // 50)) if repeated else _NODE_SIZE)
         by_action = sample.grow(None, _TREES, size, rng).trees
 
         def around(baseline: Floats) -> Model:
@@ -97,6 +99,10 @@ class Model:
         via_mean = np.sum(direct * self.pseudo, axis=1) / self.near.counts.sum(axis=1)
         return self.near.spread(direct + via_mean[:, None])
 
+    def state_means(self, values: Floats) -> Floats:
+        """For each row, the mean of `values` over its neighbours, whatever their action."""
+        return (self.near.sums(values).sum(axis=1) / self.near.counts.sum(axis=1))[self.near.sample.state]
+
     def without_own_row(self, targets: Floats) -> Floats:
         """Each row's fitted value at its logged action, had that row been left out."""
         sums, counts, sample = self.near.sums(targets), self.near.counts, self.near.sample
@@ -131,16 +137,21 @@ class Solution:
         return self._targets - self.model.without_own_row(self._targets)
 
     @cached_property
-    def misfit(self) -> Floats:
-        """The same with the row left in. It sums to zero wherever the trees tell the states apart."""
+    def _in_sample_residuals(self) -> Floats:
         sample = self.model.near.sample
         return self._targets - self.model.means(self._targets)[sample.state, sample.action]
+
+    @property
+    def misfit(self) -> Floats:
+        """Residuals that show only what smoothing cost: they sum to zero in a state that has leaves of its own."""
+        state = self.model.near.sample.state
+        return np.where(np.bincount(state)[state] > 1, self._in_sample_residuals, self.residuals)
 
     @cached_property
     def held_out_values(self) -> Floats:
         """V(s) without the row's own outcome."""
         logged = self.policy[np.arange(len(self.values)), self.model.near.sample.action]
-        return self.values - logged * (self.residuals - self.misfit)
+        return self.values - logged * (self.residuals - self._in_sample_residuals)
 
     def flow(self, start: Floats) -> tuple[Floats, Floats, bool]:
         """From weights on starting rows: the discounted visits to each row's state, and each row's weight."""

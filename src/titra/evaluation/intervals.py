@@ -21,6 +21,8 @@ class Interval(NamedTuple):
 
     def __str__(self) -> str:
         width = self.high - self.low
+        if 0 < max(map(abs, self)) < 1e-3:
+            return "{:.3g} ({:.3g} to {:.3g})".format(*self)
         digits = int(np.clip(1 - np.floor(np.log10(width)), 0, 6)) if 1e-4 < width < np.inf else 3
         estimate, low, high = (f"{value:z,.{digits}f}" for value in self)
         return f"{estimate} ({low} to {high})"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from titra.arrays import Floats
+from titra.arrays import Floats, Integers
 from titra.data.encoding import Encoder
 from titra.data.trajectories import Trajectories
 from titra.evaluation.estimators import doubly_robust, fitted_q_evaluation, per_decision
@@ -39,6 +39,13 @@ class Score(NamedTuple):
     reason: str | None = None
 
 
+def _treatment_scores(sample: Sample, folds: Integers) -> Floats:
+    """The main directions in which a linear model sees the actions' probabilities change."""
+    scores = sample.linear_scores(np.eye(sample.actions)[sample.action], folds)
+    scores -= scores.mean(axis=0)
+    return scores @ np.linalg.eigh(scores.T @ scores)[1][:, ::-1][:, : min(sample.actions - 1, 3)]
+
+
 class Scorer:
     def __init__(self, data: Trajectories, target: Target, discount: float, seed: int) -> None:
         rng = np.random.default_rng(seed)
@@ -50,6 +57,7 @@ class Scorer:
             x = np.column_stack([x, target.since_decision.astype(np.float32)])
         sample, folds = Sample.of(x, data.action, len(target.actions)), data.folds(FOLDS, rng)
         with stage("Modelling usual care in the evaluation patients"):
+            sample = sample.with_features(_treatment_scores(sample, folds))
             self.behaviour = Calibration.fit(sample, target.allowed, folds, rng).held_out(target.allowed)
         with stage("Fitted Q evaluation"):
             self.model = Model.fit(data, sample, target.probabilities, discount, folds, rng)
@@ -60,7 +68,8 @@ class Scorer:
             self.hidden_drivers = data.propensity is None and self.persistence.found
             surprises = as_logged.residuals
             self._later = sums_ahead(data, surprises, discount) - surprises if self.hidden_drivers else None
-            self.fitted, self.support = fitted_q_evaluation(self.solution, self.behaviour, self._later)
+            held = bool(target.since_decision.any())
+            self.fitted, self.support = fitted_q_evaluation(self.solution, self.behaviour, self._later, held=held)
             self.cloned = self._fitted(self.model, self.behaviour, self.behaviour)
         logged = np.arange(len(data)), data.action
         chances = self.behaviour[logged] if data.propensity is None else data.propensity
@@ -106,6 +115,24 @@ class Scorer:
             else:
                 scores[name] = self._score(estimator(self.solution, self.weights))
         return scores
+
+    @property
+    def disputed(self) -> bool:
+        """Whether two estimators that rest on different assumptions exclude each other."""
+        fitted, weighted = self.estimators[FITTED].gain, self.estimators[DOUBLY_ROBUST].gain
+        return bool(fitted and weighted and (fitted.low > weighted.high or fitted.high < weighted.low))
+
+    @property
+    def result(self) -> Score:
+        """The leading estimator's score. If fitted values lead and are disputed, its intervals span both."""
+        lead, other = self.estimators[self.headline], self.estimators[DOUBLY_ROBUST]
+        if self.headline != FITTED or not self.disputed:
+            return lead
+        value, gain = (
+            Interval(one.estimate, min(one.low, two.low), max(one.high, two.high)) if one and two else None
+            for one, two in ((lead.value, other.value), (lead.gain, other.gain))
+        )
+        return Score(value, gain)
 
     @cached_property
     def headline(self) -> str:

@@ -34,7 +34,10 @@ class Support:
         logged = np.arange(len(data)), sample.action
         chance = float(np.mean((_UNTRIED_RATIO * behaviour[logged] < 1) & (counts[logged] - 1 < _PRECEDENTS)))
         effective = effective_size(data.by_patient(np.abs(weights)))
-        return cls(data.patients, effective, share, max(share - chance, 0), settled and solution.settled)
+        endless = solution.model.whole.discount == 1 and visits.sum() > 100 * data.lengths.max()
+        return cls(
+            data.patients, effective, share, max(share - chance, 0), settled and solution.settled and not endless
+        )
 
     @property
     def objection(self) -> str | None:

@@ -107,7 +107,8 @@ def settle(sweep: Callable[[Floats], Floats], start: Floats, tolerance: float) -
     for _ in range(int(np.clip(1e8 / len(start), 500, 12_000))):
         size = np.abs(move).max()
         if size <= tolerance * scale:
-            return image, True
+            # Values so large that a sweep is lost in their rounding have run away, not settled.
+            return image, bool(np.abs(image).max() <= 1e9 * scale)
         if size < least:
             best, least = image, size
         kept = min(stored, _MEMORY)

@@ -10,7 +10,7 @@ from hashlib import blake2b
 import numpy as np
 import pandas as pd
 
-from titra.arrays import Floats, Integers
+from titra.arrays import Flags, Floats, Integers
 from titra.data.actions import action_key
 from titra.data.trajectories import Trajectories
 from titra.learn.hashing import hash_rows
@@ -43,9 +43,16 @@ class Fingerprints:
         if not copies.any():
             return 0
         # A new episode that reuses an identifier meets its own contents there with chance copies / episodes.
-        same = int(np.isin(identified, self.identified).sum())
-        if same and bdtrc(same - 1, len(copies), copies.mean() / len(self.contents)) < _BY_CHANCE:
-            return same
+        same = np.isin(identified, self.identified)
+
+        def beyond_chance(among: Flags) -> bool:
+            found = same[among].sum()
+            return bool(found and bdtrc(found - 1, among.sum(), copies[among].mean() / len(self.contents)) < _BY_CHANCE)
+
+        # A design such as alternating allocation ties common contents to identifiers, so those must nearly all match.
+        whole = same.sum() >= 0.95 * min(len(same), len(self.contents))
+        if beyond_chance(whole | (copies <= max(1, len(self.contents) / 100))):
+            return int(same.sum())
         # Whatever the identifiers: episodes longer than any that repeats within either table.
         telling = (copies > 0) & (data.lengths > max(self.longest_repeat, _longest_repeat(data, contents)))
         unlikely = _surprise(data, rows) > np.log(len(copies) * len(self.contents) / _BY_CHANCE)

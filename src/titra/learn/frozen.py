@@ -13,14 +13,12 @@ from titra.learn.tuning import NO_SHRINKAGE, Smoothing
 
 @dataclass(frozen=True, eq=False)
 class FrozenForest:
-    """Only the finest layer is refilled. The coarse ones keep their values, so a sweep only averages."""
+    """One layer of trees, which fits whatever the `coarser` ones leave."""
 
     trees: Trees
     near: Neighbours
     shrinkage: float
     coarser: "FrozenForest | None" = None
-    coarse_layers: tuple[Layer, ...] = ()
-    coarse_values: Floats | None = None
 
     @classmethod
     def shared(
@@ -34,13 +32,11 @@ class FrozenForest:
     ) -> "FrozenForest":
         """One forest for all actions in each layer, grown on what the coarser layers leave."""
         *coarse, (size, shrinkage) = layers
-        if not coarse:
-            trees = sample.grow(targets, count, size, rng, share).trees
-            return cls(trees, Neighbours.of(sample, trees), shrinkage)
-        coarser = cls.shared(sample, targets, tuple(coarse), count, share, rng)
-        values = coarser.fit(targets)
-        fine = cls.shared(sample, targets - values[sample.state, sample.action], layers[-1:], count, share, rng)
-        return replace(fine, coarser=coarser, coarse_layers=coarser.layers(targets), coarse_values=values)
+        coarser = cls.shared(sample, targets, tuple(coarse), count, share, rng) if coarse else None
+        if coarser:
+            targets = targets - coarser.fit(targets)[sample.state, sample.action]
+        trees = sample.grow(targets, count, size, rng, share).trees
+        return cls(trees, Neighbours.of(sample, trees), shrinkage, coarser)
 
     @classmethod
     def per_action(
@@ -59,15 +55,18 @@ class FrozenForest:
         own = self.near.counts / (self.near.counts + self.shrinkage) ** 2
         return own if self.coarser is None else own + self.coarser.variance
 
-    def _left(self, targets: Floats) -> Floats:
-        sample = self.near.sample
-        return targets if self.coarse_values is None else targets - self.coarse_values[sample.state, sample.action]
+    def _parts(self, targets: Floats) -> tuple[Floats | float, Floats]:
+        """The coarser layers' Q, and what they leave of the targets."""
+        if self.coarser is None:
+            return 0.0, targets
+        q = self.coarser.fit(targets)
+        return q, targets - q[self.near.sample.state, self.near.sample.action]
 
     def fit(self, targets: Floats) -> Floats:
         """Q for each distinct state."""
-        q = shrunk_means(self.near.sums(self._left(targets)), self.near.counts, self.shrinkage)
-        return q if self.coarse_values is None else q + self.coarse_values
+        coarse, left = self._parts(targets)
+        return coarse + shrunk_means(self.near.sums(left), self.near.counts, self.shrinkage)
 
     def layers(self, targets: Floats) -> tuple[Layer, ...]:
-        table = np.hstack([self.near.table(self._left(targets)), self.near.table()], dtype=np.float32)
-        return (*self.coarse_layers, Layer(self.trees, table, self.shrinkage))
+        table = np.hstack([self.near.table(self._parts(targets)[1]), self.near.table()], dtype=np.float32)
+        return (*(self.coarser.layers(targets) if self.coarser else ()), Layer(self.trees, table, self.shrinkage))

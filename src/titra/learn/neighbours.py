@@ -15,6 +15,7 @@ from titra.arrays import Flags, Floats, Integers
 from titra.forest.growing import Rules
 from titra.forest.trees import Grown, Trees, average, grow, tabulate, tabulate_rows
 from titra.learn.hashing import hash_rows
+from titra.learn.linear import held_out_linear
 
 FOLDS = 5
 _TREES_A_FOLD = 20
@@ -62,6 +63,14 @@ class Sample:
 
     def state_means(self, values: Floats) -> Floats:
         return np.bincount(self.state, values) / np.bincount(self.state)
+
+    def linear_scores(self, targets: Floats, folds: Integers) -> Floats:
+        """[states, outputs]: a linear fit to `targets` that has not seen the state's patient."""
+        scores = held_out_linear(self.states[self.state], targets, folds)
+        return np.column_stack([self.state_means(score) for score in scores.T])
+
+    def with_features(self, more: Floats) -> "Sample":
+        return replace(self, states=np.hstack([self.states, more], dtype=np.float32))
 
     def grow(
         self, target: Floats | None, trees: int, size: float, rng: np.random.Generator, share: float = 1.0
@@ -155,6 +164,10 @@ def cross_fitted(
 
 def held_out_means(sample: Sample, target: Floats, folds: Integers, rng: np.random.Generator) -> Floats:
     """A regression of `target` on the state, for each distinct state, that has not seen the state's patient."""
-    tried = cross_fitted(sample.merged, target, folds, rng, sample.merged.smallest_node(5))
+    linear = sample.linear_scores(target[:, None], folds)
+    # The score is also a feature, so that the trees can bend it. Only its order matters to them.
+    widened = sample.with_features((linear - linear.mean()) / (np.ptp(linear) or 1)).merged
+    left = target - linear[sample.state, 0]
+    tried = cross_fitted(widened, left, folds, rng, widened.smallest_node(5))
     fits = (sums[:, 0] / counts[:, 0] for _, sums, counts in tried)
-    return sample.state_means(min(fits, key=lambda fit: np.mean((fit - target) ** 2)))
+    return linear[:, 0] + sample.state_means(min(fits, key=lambda fit: np.mean((fit - left) ** 2)))

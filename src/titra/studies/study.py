@@ -1,11 +1,12 @@
 """From a table to a policy and an honest estimate of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from titra.data.trajectories import Trajectories, require_trajectories
-from titra.errors import SettingError
+from titra.errors import SeenPatientsError, SettingError, TableError
 from titra.evaluation.evaluate import full_evaluation, scorer_for
 from titra.evaluation.intervals import Interval
 from titra.learn.fitted_q import FittedQ
@@ -44,7 +45,7 @@ def run_study(
     discount = data.discount(discounts.pop() if discounts else None)
     learners = [replace(learner, discount=discount, seed=seed) for learner in candidates]
     train, test = data.split(test_share, seed)
-    with workers(jobs), show_progress(progress), stage("Study", 3) as advance:
+    with workers(jobs), show_progress(progress), stage("Study", 3) as advance, _repeats_named(data):
         gains = _validation_gains(learners, train, seed)
         chosen = choose(gains)
         advance()
@@ -62,6 +63,18 @@ def run_study(
     return Result(**vars(evaluation), policy=policy, context=context_of(data, policy, seed) | {"study": study})
 
 
+@contextmanager
+def _repeats_named(data: Trajectories) -> Iterator[None]:
+    """A study splits by patient, so a training episode can only turn up again as another patient's."""
+    try:
+        yield
+    except SeenPatientsError:
+        raise TableError(
+            f"{data.source}: some episodes appear twice, with the same states and actions under different patients. "
+            "Delete the copies, or name the column that they share with --patient."
+        ) from None
+
+
 def _validation_gains(learners: list[Learner], train: Trajectories, seed: int) -> list[Interval | None]:
     """Each candidate's gain on a part of the training patients. The test patients take no part in the choice."""
     if len(learners) == 1 or train.patients < _FEWEST_TO_CHOOSE:
@@ -71,7 +84,7 @@ def _validation_gains(learners: list[Learner], train: Trajectories, seed: int) -
     with stage("Comparing the candidates", len(learners)) as advance:
         for learner in learners:
             scorer = scorer_for(learner.fit(learn, progress=False), validate, learner.discount, seed)
-            gains.append(scorer.estimators[scorer.headline].gain)
+            gains.append(scorer.result.gain)
             advance()
     return gains
 
