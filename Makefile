@@ -25,3 +25,4 @@ bench: $(READY)
 	$(BIN)/python benchmarks/forest.py
 	$(BIN)/python benchmarks/car_on_the_hill.py
 	$(BIN)/python benchmarks/intervals.py
+	$(BIN)/python benchmarks/commands.py

@@ -36,7 +36,7 @@ def main() -> None:
         truth = process.value(following(policy.recommend, range(25))(process.states()), 1)
         estimate = results["value"] and titra.Interval(**results["value"])
         print(f"| {seed} | {truth:.3f} | {estimate} | {results['verdict']} | {seconds:.0f} |", flush=True)
-    print(f"\nPeak memory: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20:.1f} GiB")
+    print(f"\nPeak memory, at most: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20:.1f} GiB")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Kernels over grown trees: finding leaves, and summing into and out of them."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -49,6 +51,18 @@ def find_leaves(nodes: Integers, roots: Integers, x: Floats, first: int, last: i
                     left = kept
 
 
+@njit(inline="always")
+def _add(sink: Floats, to: Any, source: Floats, start: Any, width: Any) -> None:
+    """Add `width` values. For a few actions, a loop's set-up would cost several times the additions."""
+    if width > 4:
+        for column in range(width):
+            sink[to + column] += source[start + column]
+    else:
+        for column in range(np.uintp(4)):
+            if column < width:
+                sink[to + column] += source[start + column]
+
+
 @_kernel
 def add_to_leaves(
     leaves: Integers, point: Integers, column: Integers, value: Floats, first: int, last: int, table: Floats
@@ -68,9 +82,7 @@ def add_rows_to_leaves(leaves: Integers, rows: Floats, first: int, last: int, ta
     for tree in range(first, last):
         leaf = leaves[tree]
         for row in range(np.uintp(len(rows))):
-            here, there = row * width, np.uintp(leaf[row]) * width
-            for column in range(width):
-                sink[there + column] += source[here + column]
+            _add(sink, np.uintp(leaf[row]) * width, source, row * width, width)
 
 
 @_kernel
@@ -78,18 +90,13 @@ def average_leaves(leaves: Integers, table: Floats, first: int, last: int, out: 
     """`out[row]` = the mean over trees of `table[leaf of row]`, for the rows from `first` to `last`."""
     width = np.uintp(table.shape[1])
     source, sink = table.reshape(-1), out.reshape(-1)
-    batch = max(16, 32_768 // table.shape[1])
+    # Every batch reads each tree's table afresh, so it must be long enough to reuse it.
+    batch = max(32_768 // table.shape[1], 8 * len(table) // len(leaves), 1)
     for start in range(first, last, batch):
         stop = min(start + batch, last)
         out[start:stop] = 0
         for tree in range(len(leaves)):
             leaf = leaves[tree]
-            if width == 1:
-                for row in range(np.uintp(start), np.uintp(stop)):
-                    sink[row] += source[np.uintp(leaf[row])]
-            else:
-                for row in range(np.uintp(start), np.uintp(stop)):
-                    here, there = row * width, np.uintp(leaf[row]) * width
-                    for column in range(width):
-                        sink[here + column] += source[there + column]
+            for row in range(np.uintp(start), np.uintp(stop)):
+                _add(sink, row * width, source, np.uintp(leaf[row]) * width, width)
         out[start:stop] /= len(leaves)
