@@ -19,7 +19,7 @@ CASES = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=100)
+    parser.add_argument("--repeats", type=int, default=50)
     repeats = parser.parse_args().repeats
     policy = titra.FittedQ().fit(titra.read(Dosing().log(2000, 999).drop(columns="propensity")))
     print("| Process | Answered | Bias | RMSE | Median width | Value held | Gain held |\n|---|---|---|---|---|---|---|")

@@ -22,7 +22,7 @@ def show_progress(show: bool = True) -> Iterator[None]:
         yield
         return
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=console, transient=True) as display:
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as display:
         token = _display.set(display)
         try:
             yield
@@ -42,3 +42,5 @@ def stage(description: str, steps: int | None = None) -> Iterator[Callable[[], N
         yield lambda: display.advance(task)
     finally:
         display.remove_task(task)
+        # At once, or whatever is printed next would land on the stale bar.
+        display.refresh()
