@@ -26,6 +26,11 @@ def positions(labels: Iterable[object], among: Sequence[Label]) -> Integers:
     return np.array([index.get(action_key(label), -1) for label in labels], np.int32)
 
 
+def one_hot(codes: Integers, actions: int) -> Flags:
+    """[rows, actions], true at each row's code."""
+    return codes[:, None] == np.arange(actions)
+
+
 def read_actions(table: Table, name: str, bins: Sequence[float] | None) -> tuple[Integers, tuple[Label, ...]]:
     """Each row's code, and the labels: numbers by value, then text."""
     if bins is not None:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from titra.arrays import Floats, Integers
-from titra.data.actions import allowed_matrix
+from titra.arrays import Flags, Floats, Integers
+from titra.data.actions import allowed_matrix, one_hot
 from titra.data.encoding import common_levels
 from titra.data.trajectories import Trajectories
 from titra.evaluation.scoring import Scorer
@@ -20,7 +20,7 @@ _EDGES = np.array([0, 0.001, 0.005, 0.02, 0.05, 0.1, 0.25, 0.5, 1])
 def overlap(scorer: Scorer) -> dict[str, Any]:
     """How likely clinicians were to do what the policy does, and whether those likelihoods can be believed."""
     data, behaviour = scorer.data, scorer.behaviour
-    taken = np.arange(behaviour.shape[1]) == data.action[:, None]
+    taken = one_hot(data.action, behaviour.shape[1])
     band = np.searchsorted(_EDGES[1:-1], behaviour.ravel())
     policy, usual = (
         (np.bincount(band, share.ravel(), len(_EDGES) - 1) / len(data)).tolist()
@@ -63,7 +63,7 @@ def drivers(policy: Policy, data: Trajectories, seed: int) -> list[dict[str, Any
 def differences(scorer: Scorer) -> dict[str, Any]:
     """The two mixes of actions in the logged states: overall, and along the columns where they part most."""
     data, policy = scorer.data, scorer.target.probabilities
-    taken = np.arange(policy.shape[1]) == data.action[:, None]
+    taken = one_hot(data.action, policy.shape[1])
     profiles = [profile for name in data.state if (profile := _profile(data, name, policy, taken))]
     return {
         "actions": [str(label) for label in scorer.target.actions],
@@ -91,7 +91,7 @@ def _groups(data: Trajectories, name: str) -> tuple[Integers, list[str]]:
     return np.where(column.isna(), len(names), np.searchsorted(edges, column)), [*names, "missing"]
 
 
-def _profile(data: Trajectories, name: str, policy: Floats, taken: Floats) -> dict[str, Any] | None:
+def _profile(data: Trajectories, name: str, policy: Floats, taken: Flags) -> dict[str, Any] | None:
     group, names = _groups(data, name)
     members = {label: group == code for code, label in enumerate(names)}
     members = {

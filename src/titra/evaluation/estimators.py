@@ -35,7 +35,7 @@ def fitted_q_evaluation(
 
     logged, cell = (np.arange(len(data)), sample.action), sample.cells[0]
     ratio = np.minimum(solution.policy[logged] / np.maximum(behaviour[logged], 1e-12), _LARGEST_RATIO)
-    checks = weights if held else model.state_means(visits) * ratio
+    checks = weights if held else model.neighbour_means(visits) * ratio
     checks = (np.bincount(cell, checks) / np.bincount(cell))[cell]
     demand = np.zeros_like(model.near.counts)
     np.add.at(demand, (sample.state, sample.action), checks)
@@ -44,7 +44,7 @@ def fitted_q_evaluation(
 
     # Nothing is known of an untried decision, so each may be off by as much as a step's typical surprise.
     untried = float(support.untried_beyond_chance * visits.sum() * solution.residuals.std())
-    unexplained = np.zeros(len(data)) if later is None else (weights - model.state_means(weights)) * later
+    unexplained = np.zeros(len(data)) if later is None else (weights - model.neighbour_means(weights)) * later
     correction = Estimate(float(np.sum(checks * solution.misfit)), data.by_patient(unexplained), untried)
     return _mean_at_start(data, solution.values) + solution.error(weights) + correction, support
 

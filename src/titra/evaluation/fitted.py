@@ -33,7 +33,7 @@ def _pseudo_counts(counts: Floats, purity: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Everything that does not depend on the policy being scored."""
+    """The frozen trees and the baseline, fitted for one policy and shared with its baselines."""
 
     data: Trajectories
     whole: Transitions
@@ -99,7 +99,7 @@ class Model:
         via_mean = np.sum(direct * self.pseudo, axis=1) / self.near.counts.sum(axis=1)
         return self.near.spread(direct + via_mean[:, None])
 
-    def state_means(self, values: Floats) -> Floats:
+    def neighbour_means(self, values: Floats) -> Floats:
         """For each row, the mean of `values` over its neighbours, whatever their action."""
         return (self.near.sums(values).sum(axis=1) / self.near.counts.sum(axis=1))[self.near.sample.state]
 
@@ -117,16 +117,17 @@ class Solution:
     """The values of `policy`, given as each row's probabilities of the model's actions."""
 
     def __init__(self, model: Model, policy: Floats | Flags, tolerance: float = 1e-7) -> None:
-        self.model, self.policy, self._tolerance = model, policy, tolerance
+        self.model, self.policy = model, policy
         sample, process = model.near.sample, model.process
         rows, actions = np.nonzero(policy)
         cells = sample.state[rows] * sample.actions + actions
         self._choices = sparse.csr_array(
             (policy[rows, actions].astype(float), (rows, cells)), (len(policy), model.near.counts.size)
         )
-        self._offset = model.baseline[sample.state]
         self._targets, self.settled = settle(lambda it: process.targets(self._values(it)), process.reward, tolerance)
-        self.values = self._offset + self._values(self._targets)
+        q = model.means(self._targets)
+        self.values = model.baseline[sample.state] + self._choices @ q.ravel()
+        self._in_sample_residuals = self._targets - q[sample.state, sample.action]
 
     def _values(self, targets: Floats) -> Floats:
         return self._choices @ self.model.means(targets).ravel()
@@ -135,11 +136,6 @@ class Solution:
     def residuals(self) -> Floats:
         """r + discount * V(s') - Q(s, a), with Q fitted without the row."""
         return self._targets - self.model.without_own_row(self._targets)
-
-    @cached_property
-    def _in_sample_residuals(self) -> Floats:
-        sample = self.model.near.sample
-        return self._targets - self.model.means(self._targets)[sample.state, sample.action]
 
     @property
     def misfit(self) -> Floats:

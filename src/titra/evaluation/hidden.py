@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from titra.arrays import Floats
+from titra.data.actions import one_hot
 from titra.data.trajectories import Trajectories
 
 
@@ -21,7 +22,7 @@ class Persistence(NamedTuple):
 
     @classmethod
     def of(cls, data: Trajectories, behaviour: Floats) -> "Persistence":
-        surprise = (data.action[:, None] == np.arange(behaviour.shape[1])) - behaviour
+        surprise = one_hot(data.action, behaviour.shape[1]) - behaviour
         earlier = np.cumsum(surprise, axis=0) - surprise
         echoes = np.sum(surprise * (earlier - earlier[data.first][data.episode]), axis=1)
         # The floor keeps a practically fixed protocol, whose surprises are all rounding, from counting.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from titra.arrays import Floats, Integers
+from titra.data.actions import one_hot
 from titra.data.encoding import Encoder
 from titra.data.trajectories import Trajectories
 from titra.evaluation.estimators import doubly_robust, fitted_q_evaluation, per_decision
@@ -41,7 +42,7 @@ class Score(NamedTuple):
 
 def _treatment_scores(sample: Sample, folds: Integers) -> Floats:
     """The main directions in which a linear model sees the actions' probabilities change."""
-    scores = sample.linear_scores(np.eye(sample.actions)[sample.action], folds)
+    scores = sample.linear_scores(one_hot(sample.action, sample.actions).astype(float), folds)
     scores -= scores.mean(axis=0)
     return scores @ np.linalg.eigh(scores.T @ scores)[1][:, ::-1][:, : min(sample.actions - 1, 3)]
 
@@ -53,7 +54,7 @@ class Scorer:
         # Every state column counts here, also those that the policy ignores: any of them may confound.
         x = Encoder.fit(data).encode_all(data)
         x = with_restrictions(x, target.allowed, np.flatnonzero(~target.allowed.all(axis=0)).tolist())
-        if target.since_decision.any():
+        if held := bool(target.since_decision.any()):
             x = np.column_stack([x, target.since_decision.astype(np.float32)])
         sample, folds = Sample.of(x, data.action, len(target.actions)), data.folds(FOLDS, rng)
         with stage("Modelling usual care in the evaluation patients"):
@@ -62,13 +63,13 @@ class Scorer:
         with stage("Fitted Q evaluation"):
             self.model = Model.fit(data, sample, target.probabilities, discount, folds, rng)
             self.solution = Solution(self.model, target.probabilities)
-            as_logged = Solution(self.model, data.action[:, None] == np.arange(sample.actions))
+            as_logged = Solution(self.model, one_hot(data.action, sample.actions))
             self.observed = per_decision(as_logged, Weights.of(data, np.ones(len(data)), discount))
             self.persistence = Persistence.of(data, self.behaviour)
             self.hidden_drivers = data.propensity is None and self.persistence.found
-            surprises = as_logged.residuals
-            self._later = sums_ahead(data, surprises, discount) - surprises if self.hidden_drivers else None
-            held = bool(target.since_decision.any())
+            self._later: Floats | None = None
+            if self.hidden_drivers:
+                self._later = sums_ahead(data, as_logged.residuals, discount) - as_logged.residuals
             self.fitted, self.support = fitted_q_evaluation(self.solution, self.behaviour, self._later, held=held)
             self.cloned = self._fitted(self.model, self.behaviour, self.behaviour)
         logged = np.arange(len(data)), data.action

@@ -8,7 +8,7 @@ import pandas as pd
 
 from titra.arrays import Flags, Floats, Integers
 from titra.data import cells
-from titra.data.actions import MAX_ACTIONS, allowed_matrix, columns_for_actions, positions
+from titra.data.actions import MAX_ACTIONS, allowed_matrix, columns_for_actions, one_hot, positions
 from titra.data.files import load_table
 from titra.data.names import Label
 from titra.data.ordering import put_in_order
@@ -40,7 +40,7 @@ class Target:
         probabilities = np.zeros(allowed.shape)
         probabilities[:, positions(labels, actions)] = fresh
         held = np.flatnonzero(~scheduled & allowed[rows, data.action[rows - 1]])
-        probabilities[held] = np.arange(len(actions)) == data.action[held - 1, None]
+        probabilities[held] = one_hot(data.action[held - 1], len(actions))
         return cls(actions, tuple(unknown), allowed, probabilities, rows - np.maximum.accumulate(rows * scheduled))
 
     @classmethod

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from titra.arrays import Flags, Floats, Integers
+from titra.data.actions import one_hot
 from titra.forest.trees import Trees
 from titra.learn.neighbours import Neighbours, Sample, cross_fitted
 
@@ -48,7 +49,7 @@ class Calibration:
         # An action that was never logged keeps a sliver, so that it has a probability where it alone is possible.
         frequency = (np.bincount(sample.action, minlength=sample.actions) + 1e-6) / len(sample.action)
         rows = rng.permutation(len(folds))[: _CALIBRATION_CELLS // sample.actions]
-        taken = np.arange(sample.actions) == sample.action[rows, None]
+        taken = one_hot(sample.action[rows], sample.actions)
 
         def loss(logs: Floats, counts: Floats) -> tuple[float, Floats]:
             prior, power = np.exp(logs[0]) * frequency, np.exp(logs[1])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from titra.arrays import Flags, Floats
+from titra.data.actions import one_hot
 from titra.forest.trees import Trees
 from titra.learn.behaviour import BehaviourModel
 from titra.learn.neighbours import shrunk_means
@@ -30,7 +31,7 @@ class Choice:
         """Gains up to `resolution` are rounding, and change nothing."""
         assured = q - self.margin
         changes = assured.max(axis=1) > np.einsum("sa,sa->s", self.usual, q) + resolution
-        return np.where(changes[:, None], np.arange(q.shape[1]) == assured.argmax(axis=1)[:, None], self.usual)
+        return np.where(changes[:, None], one_hot(assured.argmax(axis=1), q.shape[1]), self.usual)
 
 
 @dataclass(frozen=True)

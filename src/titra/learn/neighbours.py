@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from titra.arrays import Flags, Floats, Integers
+from titra.data.actions import one_hot
 from titra.forest.growing import Rules
 from titra.forest.trees import Grown, Trees, average, grow, tabulate, tabulate_rows
 from titra.learn.hashing import hash_rows
@@ -111,7 +112,7 @@ class Neighbours:
         table = tabulate(self.leaves, state, action, totals, (self.leaf_count, self.sample.actions))
         if self.owner is not None:
             # Scaled so that the mean over all trees is the mean over the action's own.
-            table *= (self.owner[:, None] == np.arange(self.sample.actions)) * self.sample.actions
+            table *= one_hot(self.owner, self.sample.actions) * self.sample.actions
         return table
 
     def sums(self, values: Floats | None = None) -> Floats:

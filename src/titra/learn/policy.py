@@ -13,7 +13,7 @@ import pandas as pd
 from titra.arrays import Flags, Floats, Integers
 from titra.atomic import write_files
 from titra.data import cells
-from titra.data.actions import allowed_matrix, positions, read_allowed
+from titra.data.actions import allowed_matrix, one_hot, positions, read_allowed
 from titra.data.encoding import Encoder
 from titra.data.files import load_table
 from titra.data.names import Label, listing
@@ -119,5 +119,5 @@ def _hold(probabilities: Floats, allowed: Flags, phase: Integers) -> tuple[Float
         rows = np.flatnonzero(phase == since)
         held = probabilities[rows - 1].argmax(axis=1)
         rows, held = rows[allowed[rows, held]], held[allowed[rows, held]]
-        probabilities[rows], decided[rows] = np.arange(allowed.shape[1]) == held[:, None], False
+        probabilities[rows], decided[rows] = one_hot(held, allowed.shape[1]), False
     return probabilities, decided
