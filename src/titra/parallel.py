@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
 from titra.errors import SettingError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Shared = TypeVar("Shared")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _jobs: ContextVar[int] = ContextVar("jobs", default=CORES)
@@ -47,6 +48,11 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     if _jobs.get() == 1 or len(items) < 2:
         return [function(item) for item in items]
     return list(_pool(_jobs.get(), os.getpid()).map(function, items))
+
+
+def distribute(function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]) -> list[Result]:
+    """`function(shared, item)` of each item, in order, for pieces of work large enough to leave the process."""
+    return parallel_map(partial(function, shared), items)
 
 
 def spans(length: int, least: int) -> list[tuple[int, int]]:

@@ -1,6 +1,7 @@
 """What every learner shares: frozen settings go in, and a fitted Policy comes out."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import ClassVar
@@ -82,6 +83,11 @@ class Learner(ABC):
             rule=rule,
             seen=Fingerprints.of(data, x),
         )
+
+
+def fit_together(learners: Sequence[Learner], data: Trajectories) -> list[Policy]:
+    """What each learner's `fit` would give."""
+    return [learner.fit(data, progress=False) for learner in learners]
 
 
 def _restricted(data: Trajectories) -> tuple[int, ...]:
