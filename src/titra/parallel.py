@@ -1,21 +1,31 @@
-"""The one parallel map: threads over kernels that release the GIL."""
+"""The one parallel map: threads over kernels that release the GIL, or a cluster for whole jobs."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import cache, partial
-from typing import TypeVar
+from contextvars import ContextVar, copy_context
+from functools import cache
+from threading import Event, get_ident
+from typing import Any, TypeAlias, TypeVar
 
 from titra.errors import SettingError
+from titra.progress import stage
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Shared = TypeVar("Shared")
+# Takes a function, what its jobs share, their items and how many fit on a machine. Yields (place, result) as they end.
+Remote: TypeAlias = Callable[[Callable[[Any, Any], Any], Any, Sequence[Any], int], Iterator[tuple[int, Any]]]
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+# Jobs run side by side only while they need less than this together.
+_ROOM = 2 << 30
+
 _jobs: ContextVar[int] = ContextVar("jobs", default=CORES)
+# None outside the pool.
+_interrupted: ContextVar[Event | None] = ContextVar("interrupted", default=None)
+remote: ContextVar[Remote | None] = ContextVar("remote", default=None)
 
 
 @contextmanager
@@ -35,24 +45,108 @@ def threads() -> int:
     return _jobs.get()
 
 
+def stop_if_interrupted() -> None:
+    """Ctrl-C reaches only the main thread. Every map calls this, and so should a long loop that has no map in it."""
+    if (interrupted := _interrupted.get()) and interrupted.is_set():
+        raise CancelledError
+
+
+class _Pool:
+    def __init__(self, size: int) -> None:
+        self._size, self._executor, self._busy = size, ThreadPoolExecutor(size, "titra"), set[int]()
+
+    @property
+    def idle(self) -> int:
+        return self._size - len(self._busy)
+
+    def start(self, work: Callable[[], None], interrupted: Event) -> Future[None]:
+        def run() -> None:
+            _interrupted.set(interrupted)
+            self._busy.add(get_ident())
+            try:
+                work()
+            finally:
+                self._busy.discard(get_ident())
+
+        return self._executor.submit(copy_context().run, run)
+
+
 @cache
-def _pool(jobs: int, process: int) -> ThreadPoolExecutor:
+def _pool(jobs: int, process: int) -> _Pool:
     # Kept between calls because a Bellman sweep is shorter than a pool's start. Threads do not survive a
-    # fork, hence one pool a process. A map inside a worker runs in place, so nesting cannot deadlock.
-    return ThreadPoolExecutor(jobs, "titra", initializer=_jobs.set, initargs=(1,))
+    # fork, hence one pool a process.
+    return _Pool(jobs)
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`function` of each item, in order. Results never depend on the number of threads."""
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], at_once: int | None = None) -> list[Result]:
+    """`function` of each item, in order. Neither the results nor the error raised depend on the number of threads.
+
+    A map inside a map does its own work, helped by whichever threads are idle. So a few long jobs fill the cores.
+    """
     items = list(items)
-    if _jobs.get() == 1 or len(items) < 2:
-        return [function(item) for item in items]
-    return list(_pool(_jobs.get(), os.getpid()).map(function, items))
+    results: list[Any] = [None] * len(items)
+    order, errors, helpers = iter(range(len(items))), dict[int, Exception](), list[Future[None]]()
+    width, pool = min(_jobs.get(), len(items), at_once or len(items)), _pool(_jobs.get(), os.getpid())
+    interrupted = _interrupted.get() or Event()
+
+    def work(before_each: Callable[[], None] = lambda: None) -> None:
+        while not errors and (place := next(order, None)) is not None:
+            stop_if_interrupted()
+            before_each()
+            try:
+                results[place] = function(items[place])
+            except Exception as error:
+                errors[place] = error
+
+    def recruit() -> None:
+        helpers.extend(pool.start(work, interrupted) for _ in range(min(pool.idle, width - 1 - len(helpers))))
+
+    if width < 2:
+        work()
+    elif _interrupted.get():
+        work(recruit)
+        # Waiting only for those that have started cannot deadlock.
+        for helper in [helper for helper in helpers if not helper.cancel()]:
+            helper.result()
+    else:
+        try:
+            for helper in [pool.start(work, interrupted) for _ in range(width)]:
+                helper.result()
+        finally:
+            interrupted.set()
+    if errors:
+        raise errors[min(errors)]
+    return results
 
 
-def distribute(function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]) -> list[Result]:
-    """`function(shared, item)` of each item, in order, for pieces of work large enough to leave the process."""
-    return parallel_map(partial(function, shared), items)
+def distribute(
+    function: Callable[[Shared, Item], Result],
+    shared: Shared,
+    items: Iterable[Item],
+    *,
+    label: str = "Working",
+    memory: int = 0,
+    finished: Callable[[int, Result], None] = lambda place, result: None,
+) -> list[Result]:
+    """`function(shared, item)` of each item, in order, for pieces of work large enough to leave the process.
+
+    `memory` is roughly the bytes that one job needs. Large ones take turns, with the threads inside them.
+    `finished` is called in this process as each job ends.
+    """
+    items, at_once, results = list(items), max(1, _ROOM // max(memory, 1)), {}
+    with stage(label, len(items)) as advance:
+
+        def record(place: int, result: Result) -> None:
+            results[place] = result
+            finished(place, result)
+            advance()
+
+        if items and (run := remote.get()) and not _interrupted.get():
+            for place, result in run(function, shared, items, at_once):
+                record(place, result)
+        else:
+            parallel_map(lambda place: record(place, function(shared, items[place])), range(len(items)), at_once)
+    return [results[place] for place in range(len(items))]
 
 
 def spans(length: int, least: int) -> list[tuple[int, int]]:
