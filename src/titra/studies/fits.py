@@ -1,13 +1,24 @@
-"""The many fits of a study."""
+"""The many fits of a study: spread over threads or a cluster, and never repeated after an interruption."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import hashlib
+import json
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
 
 from titra.arrays import Flags
 from titra.data.trajectories import Trajectories
+from titra.identity import VERSIONS
 from titra.learn.learner import Learner, fit_together
 from titra.learn.policy import Policy
 from titra.parallel import distribute
+from titra.studies.cache import current
+
+_SECONDS_WORTH_KEEPING = 1.0
 
 
 class Job(NamedTuple):
@@ -17,9 +28,64 @@ class Job(NamedTuple):
     learners: tuple[Learner, ...]
 
 
-def fit_all(data: Trajectories, jobs: Sequence[Job]) -> list[list[Policy]]:
-    return distribute(_fit, data, jobs)
+def fit_all(data: Trajectories, jobs: Sequence[Job], label: str = "Fitting") -> list[list[Policy]]:
+    """Each job's policies. Inside `resumable`, those that an earlier run finished are read back."""
+    cache, keys, found = current.get(), {}, {}
+    if cache:
+        table = _digest(VERSIONS, {it.name: getattr(data, it.name) for it in fields(data) if it.name != "source"})
+        keys = {at: _digest(table, job.episodes, it) for at, job in enumerate(jobs) if (it := _settings(job.learners))}
+        found = {at: policies for at, key in keys.items() if (policies := cache.get(key, len(jobs[at].learners)))}
+    left = [at for at in range(len(jobs)) if at not in found]
+
+    def finished(place: int, timed: tuple[list[Policy], float]) -> None:
+        found[at := left[place]], seconds = timed
+        if cache and at in keys and seconds >= _SECONDS_WORTH_KEEPING:
+            cache.put(keys[at], found[at])
+
+    distribute(_fit, data, [jobs[at] for at in left], label=label, memory=memory_for(data), finished=finished)
+    return [found[at] for at in range(len(jobs))]
 
 
-def _fit(data: Trajectories, job: Job) -> list[Policy]:
-    return fit_together(job.learners, data if job.episodes.all() else data.select(job.episodes))
+def memory_for(data: Trajectories) -> int:
+    """Roughly the bytes that one fit or one evaluation needs. A category may become 32 columns."""
+    columns = sum(min(len(it.categories), 32) if isinstance(it, pd.CategoricalDtype) else 1 for it in data.state.dtypes)
+    return len(data) * (600 + 20 * columns + 100 * len(data.actions))
+
+
+def _fit(data: Trajectories, job: Job) -> tuple[list[Policy], float]:
+    start = time.perf_counter()
+    policies = fit_together(job.learners, data if job.episodes.all() else data.select(job.episodes))
+    return policies, time.perf_counter() - start
+
+
+def _settings(learners: Sequence[Learner]) -> str | None:
+    """None where they involve the user's own code, which may have changed since the last run."""
+    if not all(type(it).__module__.startswith("titra.") for it in learners):
+        return None
+    try:
+        return json.dumps([(it.method, vars(it)) for it in learners], default=np.generic.item)
+    except TypeError:
+        return None
+
+
+def _digest(*values: Any) -> str:
+    digest = hashlib.sha256()
+    for part in _contents(dict(enumerate(values))):
+        digest.update(part)
+    return digest.hexdigest()
+
+
+def _contents(value: Any) -> Iterator[bytes | memoryview]:
+    """All of it, because `Trajectories.digest` leaves out the spellings and identifiers that a policy records."""
+    if isinstance(value, Mapping | pd.DataFrame):
+        yield repr(list(value)).encode()
+        for _, part in value.items():
+            yield from _contents(part)
+    elif isinstance(value, pd.Series) and isinstance(value.dtype, pd.CategoricalDtype):
+        yield from _contents({"levels": value.cat.categories.tolist(), "codes": value.cat.codes})
+    elif isinstance(value, np.ndarray | pd.Series):
+        array = np.ascontiguousarray(value)
+        yield repr((array.dtype, array.shape)).encode()
+        yield array.data if array.dtype.kind in "biuf" else repr(array.tolist()).encode()
+    else:
+        yield repr(value).encode() + b"\0"
