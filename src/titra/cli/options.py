@@ -19,6 +19,7 @@ TablePath = Annotated[Path, Argument(metavar="TABLE", help="CSV (also compressed
 Folder = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
 Jobs = Annotated[int | None, Option(help="Threads. Default: every core.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to spread a study's fits over.")]
 Discount = Annotated[
     float | None, Option(help="For each row. Default: 1 if rewards fall only on terminal rows, else 0.99.")
 ]
@@ -105,21 +106,24 @@ def numbers(option: str, text: str, kind: Callable[[str], Any]) -> tuple[Any, ..
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
-    """Show a parameter that is a dataclass as its options, add --jobs, and draw progress bars."""
+    """Show a parameter that is a dataclass as its options, add --jobs and --scheduler, and draw progress bars."""
     parameters = inspect.signature(function).parameters
     groups: dict[str, Any] = {name: it.annotation for name, it in parameters.items() if is_dataclass(it.annotation)}
 
     @wraps(function)
-    def run(jobs: int | None, **options: Any) -> None:
+    def run(jobs: int | None, scheduler: str | None, **options: Any) -> None:
+        from titra.cluster import on_cluster
         from titra.parallel import workers
         from titra.progress import show_progress
+        from titra.studies.cache import resumable
 
         built = {name: kind(**{it.name: options.pop(it.name) for it in fields(kind)}) for name, kind in groups.items()}
-        with workers(jobs), show_progress():
+        with workers(jobs), show_progress(), on_cluster(scheduler), resumable():
             function(**options, **built)
 
     shown = [it for name, it in parameters.items() if name not in groups]
     shown.append(inspect.Parameter("jobs", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Jobs))
+    shown.append(inspect.Parameter("scheduler", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Scheduler))
     shown += [it for kind in groups.values() for it in inspect.signature(kind).parameters.values()]
     run.__signature__ = inspect.Signature([it.replace(kind=it.KEYWORD_ONLY) for it in shown])  # type: ignore[attr-defined]
     run.__annotations__ = {it.name: it.annotation for it in shown}
