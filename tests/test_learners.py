@@ -15,6 +15,9 @@ LEARNERS = {
     "cloning": titra.Cloning(trees=10),
     "supervised": titra.SupervisedActorCritic(steps=1_000),
     "plain": titra.ActorCritic(steps=1_000),
+    "cql": titra.ConservativeQ(steps=1_000),
+    # At the default threshold, the few rows in the tail of a small random table can rule the best action out.
+    "bcq": titra.BatchConstrainedQ(threshold=0.1, steps=1_000),
 }
 
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from titra.data.trajectories import Trajectories
     from titra.evaluation.intervals import Interval
     from titra.learn.actor_critic import ActorCritic, SupervisedActorCritic
+    from titra.learn.deep_q import BatchConstrainedQ, ConservativeQ
     from titra.learn.fitted_q import FittedQ
     from titra.learn.learner import Cloning
     from titra.learn.policy import Policy
@@ -32,7 +33,9 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ActorCritic",
+    "BatchConstrainedQ",
     "Cloning",
+    "ConservativeQ",
     "ConvergenceWarning",
     "DataWarning",
     "FittedQ",
@@ -64,7 +67,9 @@ __all__ = [
 # Imported on first use, so that the command line starts without Numba or pandas.
 _HOMES = {
     "ActorCritic": "learn.actor_critic",
+    "BatchConstrainedQ": "learn.deep_q",
     "Cloning": "learn.learner",
+    "ConservativeQ": "learn.deep_q",
     "FittedQ": "learn.fitted_q",
     "Interval": "evaluation.intervals",
     "Policy": "learn.policy",

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from titra.arrays import Flags, Floats, Integers
+from titra.data.actions import one_hot
 
 # Each layer's weights [outputs, inputs] and bias, as NumPy's or JAX's arrays.
 Layers: TypeAlias = Sequence[tuple[Any, Any]]
@@ -48,9 +49,9 @@ class Critic(NamedTuple):
         """All that comes before the action, which every action shares."""
         return forward(self.layers[:-1], x, product)
 
-    def value(self, trunk: Any, one_hot: Any) -> Any:
-        """Q of one action in each row."""
-        return forward(self.layers[-1:], relu(trunk + self.action.T @ one_hot))[0]
+    def value(self, trunk: Any, taken: Any) -> Any:
+        """Q of each row's one-hot action."""
+        return forward(self.layers[-1:], relu(trunk + self.action.T @ taken))[0]
 
     def values(self, trunk: Any) -> Any:
         """Q as [actions, rows]."""
@@ -86,6 +87,11 @@ class Scaler:
             scaled[at : at + _ROWS_AT_ONCE] = np.hstack([np.where(missing, 0, scores), missing[:, self.gappy]])
         return scaled
 
+    def through(self, network: Callable[[Floats], Floats], x: Floats) -> Floats:
+        """`network` of the scaled rows, a few at a time so that its hidden layers stay small."""
+        parts = [network(self(x[at : at + _ROWS_AT_ONCE])) for at in range(0, len(x), _ROWS_AT_ONCE)]
+        return np.concatenate(parts, dtype=float)
+
 
 def with_choice(inputs: Floats, choice: Integers) -> Floats:
     """The inputs of a second actor: those of the first, and what the first chose."""
@@ -118,6 +124,28 @@ class Actor:
         return np.hstack([first[:, [at]] + _log_softmax(forward(self.second, it.T).T) for at, it in enumerate(given)])
 
     def probabilities(self, x: Floats, allowed: Flags) -> Floats:
-        parts = [self.logits(self.scaler(x[at : at + _ROWS_AT_ONCE])) for at in range(0, len(x), _ROWS_AT_ONCE)]
-        logits = np.concatenate(parts, dtype=float)[:, self.outputs]
+        logits = self.scaler.through(self.logits, x)[:, self.outputs]
         return np.exp(_log_softmax(np.where(allowed, logits, -np.inf)))
+
+
+@dataclass(frozen=True, eq=False)
+class Greedy:
+    """The allowed action with the highest output of `values`, and the first of them in a tie.
+
+    With an `imitation` network, whose outputs are the clinicians' logits, only those allowed actions compete that
+    are at least `threshold` times as likely as the likeliest of them.
+    """
+
+    scaler: Scaler
+    values: Layers
+    imitation: Layers = ()
+    threshold: float = 0.0
+
+    def _outputs(self, layers: Layers, x: Floats, allowed: Flags) -> Floats:
+        return np.where(allowed, self.scaler.through(lambda inputs: forward(layers, inputs.T).T, x), -np.inf)
+
+    def probabilities(self, x: Floats, allowed: Flags) -> Floats:
+        if self.imitation and self.threshold > 0:
+            logits = self._outputs(self.imitation, x, allowed)
+            allowed = logits - logits.max(axis=1, keepdims=True) >= np.log(self.threshold)
+        return one_hot(self._outputs(self.values, x, allowed).argmax(axis=1), allowed.shape[1]).astype(float)

@@ -15,12 +15,14 @@ from titra.forest.trees import Trees
 from titra.learn.behaviour import BehaviourModel
 from titra.learn.fingerprints import Fingerprints
 from titra.learn.improvement import ActionValues, Caution, Layer
-from titra.learn.network import Actor, Layers, Scaler
+from titra.learn.network import Actor, Greedy, Layers, Scaler
 from titra.learn.policy import MAX_HOLD, Policy, Rule
 from titra.sealed import FileKind
 from titra.version import __version__
 
-FORMAT = 2
+FORMAT = 3
+# The oldest format that can hold each rule, so that earlier releases open what they can use.
+_FORMATS: dict[type, int] = {Actor: 2, Greedy: 3}
 _FILE = FileKind(
     name="policy",
     entry="titra",
@@ -36,8 +38,7 @@ def to_bytes(policy: Policy) -> bytes:
         "seen.identified": policy.seen.identified,
     }
     about: dict[str, Any] = {
-        # The oldest format that can hold it, so that earlier releases open what they can use.
-        "format": 2 if isinstance(policy.rule, Actor) else 1,
+        "format": _FORMATS.get(type(policy.rule), 1),
         "written_by": __version__,
         "method": policy.method,
         "settings": dict(policy.settings),
@@ -63,8 +64,10 @@ def to_bytes(policy: Policy) -> bytes:
         arrays |= forest_arrays("usual_care", rule.trees, rule.counts)
     elif isinstance(rule, Actor):
         about["actor"] = {"first": len(rule.first), "second": len(rule.second), "outputs": rule.outputs.tolist()}
-        arrays |= {f"scaler.{name}": np.ascontiguousarray(array) for name, array in vars(rule.scaler).items()}
-        arrays |= _network_arrays("first", rule.first) | _network_arrays("second", rule.second)
+        arrays |= _network_arrays(rule.scaler, first=rule.first, second=rule.second)
+    elif isinstance(rule, Greedy):
+        about["greedy"] = {"q": len(rule.values), "imitation": len(rule.imitation), "threshold": rule.threshold}
+        arrays |= _network_arrays(rule.scaler, q=rule.values, imitation=rule.imitation)
     elif rule is not None:
         raise PolicyFileError(
             "A policy on another library's regressor lives in memory only, because storing it would need a "
@@ -85,12 +88,12 @@ def stored_forest(arrays: Mapping[str, Array], name: str, features: int, width: 
     return trees, table
 
 
-def _network_arrays(name: str, layers: Layers) -> dict[str, Array]:
-    return {
-        f"{name}.{index}.{part}": np.ascontiguousarray(array)
-        for index, layer in enumerate(layers)
-        for part, array in zip(("weights", "bias"), layer, strict=True)
-    }
+def _network_arrays(scaler: Scaler, **networks: Layers) -> dict[str, Array]:
+    arrays = {f"scaler.{name}": array for name, array in vars(scaler).items()}
+    for name, layers in networks.items():
+        for index, (weights, bias) in enumerate(layers):
+            arrays |= {f"{name}.{index}.weights": weights, f"{name}.{index}.bias": bias}
+    return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
 
 def load(path: str | os.PathLike[str]) -> Policy:
@@ -103,22 +106,33 @@ def _require(condition: object) -> None:
         raise ValueError("inconsistent contents")
 
 
-def _actor(about: dict[str, Any], arrays: dict[str, Array], features: int, actions: int) -> Actor:
-    def network(name: str, inputs: int) -> Layers:
-        layers = [(arrays[f"{name}.{at}.weights"], arrays[f"{name}.{at}.bias"]) for at in range(about[name])]
-        for weights, bias in layers:
-            _require(
-                weights.dtype == bias.dtype == np.float32 and np.isfinite(weights).all() and np.isfinite(bias).all()
-            )
-            _require(bias.ndim == 1 and weights.shape == (len(bias), inputs))
-            inputs = len(bias)
-        return layers
+def _network(arrays: dict[str, Array], name: str, depth: int, inputs: int) -> Layers:
+    layers = [(arrays[f"{name}.{at}.weights"], arrays[f"{name}.{at}.bias"]) for at in range(depth)]
+    for weights, bias in layers:
+        _require(weights.dtype == bias.dtype == np.float32 and np.isfinite(weights).all() and np.isfinite(bias).all())
+        _require(bias.ndim == 1 and weights.shape == (len(bias), inputs))
+        inputs = len(bias)
+    return layers
 
+
+def _scaler(arrays: dict[str, Array], features: int) -> Scaler:
     scaler = Scaler(arrays["scaler.centre"], arrays["scaler.spread"], arrays["scaler.gappy"])
     _require(scaler.centre.shape == scaler.spread.shape == (features,))
     _require(np.isfinite(scaler.centre).all() and (scaler.spread > 0).all())
     _require(scaler.gappy.dtype == np.int64 and scaler.gappy.ndim == 1 and np.isin(scaler.gappy, range(features)).all())
-    first, second = network("first", scaler.width), network("second", scaler.width + 1)
+    return scaler
+
+
+def _greedy(about: dict[str, Any], arrays: dict[str, Array], scaler: Scaler, actions: int) -> Greedy:
+    q, imitation = (_network(arrays, name, about[name], scaler.width) for name in ("q", "imitation"))
+    _require(q and all(len(layers[-1][1]) == actions for layers in (q, imitation) if layers))
+    _require(0 <= about["threshold"] <= (1 if imitation else 0))
+    return Greedy(scaler, q, imitation, float(about["threshold"]))
+
+
+def _actor(about: dict[str, Any], arrays: dict[str, Array], scaler: Scaler, actions: int) -> Actor:
+    first = _network(arrays, "first", about["first"], scaler.width)
+    second = _network(arrays, "second", about["second"], scaler.width + 1)
     outputs, count = np.array(about["outputs"]), len(first[-1][1]) * (len(second[-1][1]) if second else 1)
     _require(outputs.dtype.kind == "i" and outputs.shape == (actions,) and count <= MAX_ACTIONS)
     _require(np.isin(outputs, range(count)).all())
@@ -141,8 +155,9 @@ def _assemble(about: dict[str, Any], arrays: dict[str, Array]) -> Policy:
 
     usual_care: BehaviourModel | None = None
     rule: Rule | None = None
-    if "actor" in about:
-        rule = _actor(about["actor"], arrays, encoder.width + len(restricted), len(actions))
+    for name, read in (("actor", _actor), ("greedy", _greedy)):
+        if name in about:
+            rule = read(about[name], arrays, _scaler(arrays, encoder.width + len(restricted)), len(actions))
     if "usual_care" in about:
         prior = np.array(about["usual_care"]["prior"], float).reshape(len(actions))
         usual_care = BehaviourModel(*forest("usual_care", len(actions)), prior, float(about["usual_care"]["power"]))

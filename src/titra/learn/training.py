@@ -11,10 +11,13 @@ from typing import Any, Protocol
 import jax
 import numpy as np
 
+from titra.learn import jax_setup
 from titra.learn.replay import Batch, Replay
 from titra.progress import stage
 
 _BYTES_AT_ONCE = 1 << 22
+
+jax_setup.configure()
 
 
 class Algorithm(Protocol):
@@ -75,7 +78,8 @@ def train(
                     own[:count] = rng.random((count, batch_size)) * len(replay.action)
                 batches = replay.batch(rows)
                 # Calls return at once. Without a wait, the batches of the whole training would queue up in memory.
-                stacked = _advance(algorithm, jax.block_until_ready(stacked), batches, done, count, steps)
+                with jax_setup.single_precision():
+                    stacked = _advance(algorithm, jax.block_until_ready(stacked), batches, done, count, steps)
                 done += count
             leaves, structure = jax.tree.flatten(jax.device_get(stacked))
             yield [jax.tree.unflatten(structure, parts) for parts in zip(*leaves, strict=True)]
