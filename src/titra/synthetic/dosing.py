@@ -8,6 +8,10 @@ import pandas as pd
 from titra.arrays import Flags, Floats, Integers
 from titra.synthetic.episodes import Chooser, mean_return, run_episodes
 
+DISCHARGE, DEATH, NOISE = 1, 9, 1.0
+# The least and the most of each part of the true state.
+ADMITTED = (2, 0, 40, -1), (8, 1, 90, 1)
+
 
 @dataclass(frozen=True)
 class Dosing:
@@ -38,32 +42,37 @@ class Dosing:
         liking[:, 2:] *= severity > 3
         return liking / liking.sum(axis=1, keepdims=True)
 
+    @staticmethod
+    def observe(state: Floats, rng: np.random.Generator) -> pd.DataFrame:
+        """The chart, from rows of true severity, kidney damage, age and a number that is positive after surgery."""
+        severity, kidney, age, surgical = state.T
+        noise = rng.normal(size=(3, len(state)))
+        return pd.DataFrame(
+            {
+                "severity": severity.round(2),
+                "creatinine": (0.6 + 2.4 * kidney + 0.1 * noise[0]).round(2),
+                "lactate": np.where(
+                    rng.random(len(state)) < 0.4, np.nan, np.exp(0.2 * severity + 0.3 * noise[1]).round(1)
+                ),
+                "heart_rate": (70 + 4 * severity + 10 * noise[2]).round(),
+                "age": age.round(),
+                "unit": np.where(surgical > 0, "surgical", "medical"),
+            }
+        )
+
+    def drift(self, severity: Floats, kidney: Floats, age: Floats, dose: Integers) -> Floats:
+        """The expected change of severity in one row."""
+        drug = -0.16 * dose * severity + dose**2 * (0.05 + 0.9 * kidney**2)
+        return -0.15 + 0.05 * (severity - 5) + 0.006 * (age - 65) + self.effect * drug
+
     def _run(self, episodes: int, policy: Chooser, seed: int, limit: int) -> pd.DataFrame:
         rng = np.random.default_rng(seed)
 
-        def observe(state: Floats) -> pd.DataFrame:
-            severity, kidney, age, surgical = state.T
-            noise = rng.normal(size=(3, len(state)))
-            return pd.DataFrame(
-                {
-                    "severity": severity.round(2),
-                    "creatinine": (0.6 + 2.4 * kidney + 0.1 * noise[0]).round(2),
-                    "lactate": np.where(
-                        rng.random(len(state)) < 0.4, np.nan, np.exp(0.2 * severity + 0.3 * noise[1]).round(1)
-                    ),
-                    "heart_rate": (70 + 4 * severity + 10 * noise[2]).round(),
-                    "age": age.round(),
-                    "unit": np.where(surgical > 0, "surgical", "medical"),
-                }
-            )
-
         def advance(state: Floats, dose: Integers) -> tuple[Floats, Floats, Flags]:
             severity, kidney, age, surgical = state.T
-            drug = -0.16 * dose * severity + dose**2 * (0.05 + 0.9 * kidney**2)
-            drift = -0.15 + 0.05 * (severity - 5) + 0.006 * (age - 65) + self.effect * drug
-            severity = severity + drift + rng.normal(0, 1.0, len(state))
-            ended = (severity < 1) | (severity > 9)
-            return np.column_stack([severity, kidney, age, surgical]), (severity < 1) * 1.0, ended
+            severity = severity + self.drift(severity, kidney, age, dose) + rng.normal(0, NOISE, len(state))
+            ended = (severity < DISCHARGE) | (severity > DEATH)
+            return np.column_stack([severity, kidney, age, surgical]), (severity < DISCHARGE) * 1.0, ended
 
-        start = rng.uniform([2, 0, 40, -1], [8, 1, 90, 1], (episodes, 4))
-        return run_episodes(start, observe, lambda _, seen: policy(seen), advance, rng, limit)
+        start = rng.uniform(*ADMITTED, (episodes, 4))
+        return run_episodes(start, lambda it: self.observe(it, rng), lambda _, seen: policy(seen), advance, rng, limit)

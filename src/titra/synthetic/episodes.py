@@ -1,7 +1,7 @@
 """Running many simulated episodes side by side."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,13 @@ from titra.arrays import Array, Flags, Floats, Integers
 
 # From a frame of episode, time and state columns to each action's probability, as [rows, actions].
 Chooser: TypeAlias = Callable[[pd.DataFrame], Floats]
+
+
+class Agent(NamedTuple):
+    """A policy as a process runs it. It decides on rows 0, `hold`, 2 * `hold`, and repeats its action between."""
+
+    advise: Chooser
+    hold: int = 1
 
 
 def following(recommend: Callable[[pd.DataFrame], pd.DataFrame], actions: Iterable[object]) -> Chooser:

@@ -1,24 +1,30 @@
 """Processes with finitely many states, where any policy's value is one linear solve."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from titra.arrays import Flags, Floats, Integers
-from titra.synthetic.episodes import draw, run_episodes
+from titra.synthetic.episodes import run_episodes
+from titra.synthetic.exact import moves_of, state_values
 
 
 @dataclass(frozen=True)
 class FiniteProcess:
-    """`transitions` and `rewards` are [state, action, next state]. Next states past the last one are endings."""
+    """`transitions` and `rewards` are [state, action, next state]. Next states past the last one are endings.
+
+    `noise` is the error of each feature in each row, as a share of that feature's SD over the states.
+    """
 
     transitions: Floats
     rewards: Floats
     start: Floats
     usual_care: Floats
     features: Floats
+    noise: float = 0.0
 
     @classmethod
     def icu_sepsis(cls, path: Path) -> "FiniteProcess":
@@ -27,26 +33,51 @@ class FiniteProcess:
             names = "tx_mat", "r_mat", "d_0", "expert_policy", "state_cluster_centers"
             return cls(*(file[name][:713] for name in names))
 
-    def observe(self, state: Integers) -> pd.DataFrame:
-        return pd.DataFrame(self.features[state]).add_prefix("x")
+    def observe(self, state: Integers, rng: np.random.Generator | None = None) -> pd.DataFrame:
+        """Without `rng`, free of noise."""
+        features = self.features[state]
+        if self.noise and rng:
+            features = features + self.noise * self.features.std(axis=0) * rng.standard_normal(features.shape)
+        return pd.DataFrame(features, copy=False).add_prefix("x")
 
-    def states(self) -> pd.DataFrame:
-        """Every state as an episode of one row, for asking a policy what it would do."""
-        return self.observe(np.arange(len(self.start))).assign(episode=np.arange(len(self.start)), time=0)
+    def states(self, draws: int = 1, seed: int = 0) -> pd.DataFrame:
+        """Every state as an episode of one row, `draws` times over, for asking a policy what it would do."""
+        rows = np.arange(draws * len(self.start))
+        return self.observe(rows % len(self.start), np.random.default_rng(seed)).assign(episode=rows, time=0)
 
     def log(self, episodes: int, seed: int, limit: int = 10_000) -> pd.DataFrame:
         rng = np.random.default_rng(seed)
 
         def advance(state: Integers, action: Integers) -> tuple[Integers, Floats, Flags]:
-            following = draw(self.transitions[state, action], rng)
+            following = self._following(state, action, rng.random(len(state)))
             return following, self.rewards[state, action, following], following >= len(self.start)
 
-        start = rng.choice(len(self.start), episodes, p=self.start)
-        return run_episodes(start, self.observe, lambda state, _: self.usual_care[state], advance, rng, limit)
+        def number(state: Integers) -> pd.DataFrame:
+            return pd.DataFrame({"state": state})
 
-    def value(self, policy: Floats, discount: float) -> float:
+        start = rng.choice(len(self.start), episodes, p=self.start)
+        log = run_episodes(start, number, lambda state, _: self.usual_care[state], advance, rng, limit)
+        features = self.observe(log.pop("state").to_numpy(), rng)
+        return pd.concat([log.iloc[:, :2], features, log.iloc[:, 2:]], axis=1)
+
+    def moves(self, discount: float) -> Floats:
+        reward = np.einsum("san,san->as", self.transitions, self.rewards)
+        return moves_of(discount * self.transitions[:, :, : len(self.start)].swapaxes(0, 1), reward)
+
+    def value(self, policy: Floats, discount: float, hold: int = 1) -> float:
         """The exact expected return of `policy`, given as [state, action] probabilities."""
-        states = len(self.start)
-        onward = np.einsum("sa,san->sn", policy, self.transitions[:, :, :states])
-        reward = np.einsum("sa,san,san->s", policy, self.transitions, self.rewards)
-        return float(self.start @ np.linalg.solve(np.eye(states) - discount * onward, reward))
+        return float(self.start @ state_values(self.moves(discount), policy, hold))
+
+    @cached_property
+    def _cumulative(self) -> Floats:
+        return np.cumsum(self.transitions, axis=2)
+
+    def _following(self, state: Integers, action: Integers, luck: Floats) -> Integers:
+        """By bisection, because reading each row's whole distribution would be most of a log's cost."""
+        target = luck * self._cumulative[state, action, -1]
+        low, high = np.zeros_like(state), np.full_like(state, self.transitions.shape[2] - 1)
+        while (low < high).any():
+            middle = (low + high) // 2
+            past = self._cumulative[state, action, middle] <= target
+            low, high = np.where(past, middle + 1, low), np.where(past, high, middle)
+        return low

@@ -1,0 +1,1 @@
+"""How titra's estimates, intervals, verdicts and policies compare with known truth."""

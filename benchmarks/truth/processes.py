@@ -1,0 +1,249 @@
+"""The processes of the benchmark, behind one interface."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from titra import Policy
+from titra.arrays import Floats
+from titra.data.actions import positions
+from titra.synthetic import Dosing, FiniteProcess
+from titra.synthetic.clinic import Clinic
+from titra.synthetic.crises import Crises
+from titra.synthetic.dosing_grid import DosingGrid
+from titra.synthetic.episodes import Agent, Chooser
+from titra.synthetic.exact import best_policy, state_values
+from titra.synthetic.simulator import Simulator, allowed_in
+from titra.synthetic.trial import TwoStageTrial
+
+from . import rules
+from .slices import Slices, pacing_by_bath
+from .ward import Ward, weaning
+
+DYNAMICS = Path("../shared/data/icu-sepsis/dynamics.npz")
+LEARNED = "learned"
+# A truth that many runs share is worth this many times the work of one run's.
+SHARED_EFFORT = 8
+
+
+class Truth(NamedTuple):
+    """`error` is the standard error that simulation leaves."""
+
+    value: float
+    error: float
+
+    @classmethod
+    def mean_of(cls, draws: Sequence[float] | Floats) -> "Truth":
+        return cls(float(np.mean(draws)), float(np.std(draws, ddof=1) / len(draws) ** 0.5))
+
+
+class UsualCare(NamedTuple):
+    """`spread` is the SD of its returns. `optimum` is the best policy's value, where that is known."""
+
+    value: float
+    error: float
+    spread: float
+    optimum: float | None = None
+
+    @classmethod
+    def surviving(cls, survival: Truth, optimum: float | None) -> "UsualCare":
+        return cls(*survival, (survival.value * (1 - survival.value)) ** 0.5, optimum)
+
+
+@dataclass(kw_only=True)
+class Process(ABC):
+    """`fixed` names the policies that take turns in the fixed runs. `untried` is one that no log can judge."""
+
+    sizes: tuple[int, int]
+    actions: Sequence[Any]
+    discount: float = 1.0
+    studies: int = 10
+    fixed: Sequence[str] = ("rule",)
+    rules: Mapping[str, Chooser] = field(default_factory=dict)
+
+    @abstractmethod
+    def log(self, size: int, seed: int) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def usual_care(self) -> UsualCare: ...
+
+    @abstractmethod
+    def gain(self, agent: Agent, seed: int, effort: float = 1) -> Truth:
+        """The true value less usual care's. The work is in proportion to `effort`."""
+
+    def agent(self, policy: Policy) -> Agent:
+        layout = np.eye(len(self.actions))[positions(policy.actions, self.actions)]
+
+        def advise(seen: pd.DataFrame) -> Floats:
+            x = policy.encoder.encode(seen, seen["time"].to_numpy(), "the simulator")
+            return policy.decide(x, allowed_in(seen, policy.actions)) @ layout
+
+        return Agent(advise, policy.hold)
+
+    def mean_gain(self, policies: Sequence[Policy], seed: int) -> Truth:
+        """The policies share one policy's work, because their errors average out."""
+        gains, errors = np.transpose(
+            [self.gain(self.agent(policy), seed + at, 1 / len(policies)) for at, policy in enumerate(policies)]
+        )
+        return Truth(float(gains.mean()), float(np.linalg.norm(errors) / len(policies)))
+
+
+@cache
+def _icu_sepsis(path: Path) -> tuple[FiniteProcess, Floats]:
+    process = FiniteProcess.icu_sepsis(path)
+    return process, process.moves(1)
+
+
+@dataclass(kw_only=True)
+class Sepsis(Process):
+    path: Path
+    noise: float = 0.0
+    actions: Sequence[int] = range(25)
+    studies: int = 40
+    fixed: Sequence[str] = (LEARNED, "commonest", LEARNED, "best common")
+
+    def __post_init__(self) -> None:
+        self.rules = {name: partial(self._by_state, name) for name in ("commonest", "best common")}
+
+    @cached_property
+    def finite(self) -> FiniteProcess:
+        plain = _icu_sepsis(self.path)[0]
+        return replace(plain, noise=self.noise) if self.noise else plain
+
+    @property
+    def _moves(self) -> Floats:
+        return _icu_sepsis(self.path)[1]
+
+    def log(self, size: int, seed: int) -> pd.DataFrame:
+        return self.finite.log(size, seed).drop(columns="propensity")
+
+    def usual_care(self) -> UsualCare:
+        return UsualCare.surviving(Truth(self._usual, 0.0), float(self._values(best_policy(self._moves))))
+
+    def gain(self, agent: Agent, seed: int, effort: float = 1) -> Truth:
+        states = len(self.finite.start)
+        if not self.noise:
+            return Truth(float(self._values(agent.advise(self.finite.states()), agent.hold)) - self._usual, 0.0)
+        advice = agent.advise(self.finite.states(4 * max(round(16 * effort), 1), seed))
+        quarters = advice.reshape(4, -1, states, len(self.actions)).mean(axis=1)
+        whole, *parts = self._values(np.stack([quarters.mean(axis=0), *quarters]), agent.hold)
+        return Truth(float(whole) - self._usual, Truth.mean_of(parts).error)
+
+    def _values(self, policies: Floats, hold: int = 1) -> Floats:
+        return state_values(self._moves, policies, hold) @ self.finite.start
+
+    @cached_property
+    def _usual(self) -> float:
+        return float(self._values(self.finite.usual_care))
+
+    @cached_property
+    def _tables(self) -> dict[str, Floats]:
+        """Clinicians' commonest action in each state, and the best of those that they take a tenth of the time."""
+        usual = self.finite.usual_care
+        commonest = np.eye(len(self.actions))[usual.argmax(axis=1)]
+        return {"commonest": commonest, "best common": best_policy(self._moves, (usual >= 0.1) | (commonest > 0))}
+
+    def _by_state(self, name: str, seen: pd.DataFrame) -> Floats:
+        from sklearn.metrics import pairwise_distances_argmin
+
+        centres = self.finite.features
+        scale = centres.std(axis=0)
+        return self._tables[name][pairwise_distances_argmin(seen.filter(regex=r"^x\d").values / scale, centres / scale)]
+
+
+@dataclass(kw_only=True)
+class Dosed(Process):
+    ward: Dosing
+    actions: Sequence[str] = Dosing.actions
+
+    def log(self, size: int, seed: int) -> pd.DataFrame:
+        return self.ward.log(size, seed).drop(columns="propensity")
+
+    def usual_care(self) -> UsualCare:
+        usual = Agent(self.ward.usual_care)
+        value = self._mean(lambda grid: grid.value(usual), 0, SHARED_EFFORT)
+        return UsualCare.surviving(value, self._mean(DosingGrid.optimum, 0, 1).value if self.ward.effect else None)
+
+    def gain(self, agent: Agent, seed: int, effort: float = 1) -> Truth:
+        if not self.ward.effect:
+            return Truth(0.0, 0.0)
+        return self._mean(lambda grid: grid.value(agent) - grid.value(Agent(self.ward.usual_care)), seed, effort)
+
+    def _mean(self, measure: Callable[[DosingGrid], float], seed: int, effort: float) -> Truth:
+        seeds = np.random.default_rng(seed).integers(2**62, size=max(round(8 * effort), 2))
+        return Truth.mean_of([measure(DosingGrid(self.ward, 144, it)) for it in seeds])
+
+
+@dataclass(kw_only=True)
+class Simulated(Process):
+    """A truth takes `episodes` simulated ones. `logger` gives the table that a user would have."""
+
+    simulator: Simulator
+    episodes: int
+    logger: Callable[[int, int], pd.DataFrame]
+    randomised: bool = False
+
+    @classmethod
+    def of(cls, simulator: Simulator, rule: Chooser, **settings: Any) -> "Simulated":
+        given = {"actions": simulator.actions, "discount": simulator.discount, "logger": simulator.log} | settings
+        return cls(simulator=simulator, rules={"rule": rule}, **given)
+
+    def log(self, size: int, seed: int) -> pd.DataFrame:
+        return self.logger(size, seed).drop(columns=[] if self.randomised else "propensity")
+
+    def usual_care(self) -> UsualCare:
+        rows = 1_000 if self.discount == 1 else round(np.log(0.02) / np.log(self.discount))
+        log = self.simulator.log(self.episodes, _apart(0), rows)
+        spread = (log["reward"] * self.discount ** log["time"]).groupby(log["episode"]).sum().std()
+        returns = self.simulator.returns(None, 2 * SHARED_EFFORT * self.episodes, _apart(1))
+        return UsualCare(*self._mean(returns), float(spread))
+
+    def gain(self, agent: Agent, seed: int, effort: float = 1) -> Truth:
+        returns = partial(self.simulator.returns, episodes=round(effort * self.episodes), seed=_apart(seed))
+        return self._mean(returns(agent) - returns(None))
+
+    @staticmethod
+    def _mean(returns: Floats) -> Truth:
+        """The error comes from runs of neighbouring episodes, because those may share a patient."""
+        return Truth(float(returns.mean()), Truth.mean_of([it.mean() for it in np.array_split(returns, 20)]).error)
+
+
+def _apart(seed: int) -> int:
+    """A seed that no log uses."""
+    return seed + 2**40
+
+
+@cache
+def processes(dynamics: Path = DYNAMICS) -> dict[str, Process]:
+    """Sizes count episodes, and for `recurrent` about so many patients."""
+    dosing = {"rule": rules.dosing_by_kidneys}
+    clinic, crises, slices = Clinic(), Crises(), Slices()
+    return {
+        "sepsis": Sepsis(path=dynamics, sizes=(5_000, 20_000)),
+        "noisy-sepsis": Sepsis(path=dynamics, noise=0.1, sizes=(1_000, 5_000)),
+        "dosing": Dosed(ward=Dosing(), sizes=(500, 3_000), rules=dosing | {"untried": rules.high_dose_when_mild}),
+        "no-effect": Dosed(ward=Dosing(effect=0), sizes=(500, 2_000), rules=dosing, studies=40),
+        "trial": Simulated.of(
+            TwoStageTrial(), rules.medication_then_both, sizes=(300, 2_000), episodes=30_000, randomised=True
+        ),
+        "censored": Simulated.of(
+            clinic, rules.pressure_by_age, sizes=(500, 2_000), episodes=3_000, logger=clinic.followed
+        ),
+        "recurrent": Simulated.of(
+            crises,
+            rules.opioids_by_age,
+            sizes=(150, 600),
+            episodes=15_000,
+            logger=lambda patients, seed: crises.log(crises.admissions * patients, seed),
+        ),
+        "slices": Simulated.of(
+            slices, pacing_by_bath, sizes=(25, 100), episodes=200, logger=partial(slices.log, limit=24), randomised=True
+        ),
+        "icu": Simulated.of(Ward(), weaning, sizes=(30, 120), episodes=500),
+    }
