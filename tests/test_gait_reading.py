@@ -141,6 +141,13 @@ def test_a_bad_file_is_named_and_loses_no_other(cause, tmp_path):
     assert str(tmp_path) not in cohort.left_out[0].reason
 
 
+def test_a_file_with_an_unknown_ending_is_named(tmp_path):
+    for name in ["park1.csv", "park1.let", "park2.dat", "park3", "paper.pdf", "RECORDS", ".DS_Store"]:
+        (tmp_path / name).write_text(lines(LEFT))
+    with pytest.warns(DataWarning, match="also holds 'park2.dat', 'park3', which titra skips"):
+        assert len(gait.read(tmp_path).walks) == 1
+
+
 def test_what_is_removed_is_counted(tmp_path):
     (tmp_path / "a.csv").write_text(lines([*LEFT[:40], 9, "NA", 0, *LEFT[40:], *[1.1] * 30]))
     row = gait.read(tmp_path).features().iloc[0]

@@ -173,10 +173,13 @@ class TestRoles:
             assign(replace(cohort, walks=[replace(it, group=None) for it in cohort.walks]), NOBODY, NOBODY)
 
 
-def test_one_patient_is_enough_for_a_study(walks, tmp_path):
+def test_one_patient_is_enough_for_a_study_and_no_earlier_subject_s_page_stays(walks, study, tmp_path):
+    shutil.copytree(study, tmp_path, dirs_exist_ok=True)
+    shutil.copy(tmp_path / "subjects" / "simulated_control1.html", tmp_path / "subjects" / "kept.html")
     with pytest.warns(DataWarning, match="only the patients"):
         gait.run_study(gait.read(walks / "simulated_park1.csv"), search=QUICK).save(tmp_path)
     assert list(gait.load(tmp_path / "model.titra").subjects) == ["simulated_park1"]
+    assert {page.stem for page in (tmp_path / "subjects").iterdir()} == {"simulated_park1", "kept"}
 
 
 def test_the_demo_says_that_its_walkers_are_simulated(tmp_path, monkeypatch):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from titra.atomic import write_files
+from titra.atomic import require_free, write_files
 from titra.epilepsy import demo as epilepsy
 from titra.gait import demo as gait
 from titra.icu import demo as icu
@@ -20,6 +20,7 @@ STUDIES: dict[str, Callable[[Path, int], Exhibit]] = {
 
 
 def run_demo(folder: Path, seed: int) -> list[Exhibit]:
+    require_free([folder / "index.html", *(folder / name / "report.html" for name in STUDIES)])
     exhibits = {name: run(folder / name, seed) for name, run in STUDIES.items()}
     write_files({folder / "index.html": render_index(exhibits).encode()})
     return list(exhibits.values())

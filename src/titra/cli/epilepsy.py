@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer
 
 import titra
-from titra.atomic import write_files
+from titra.atomic import require_free, write_files
 from titra.cli import printing
-from titra.cli.options import Folder, Seed, command, numbers, require_free
+from titra.cli.options import Folder, Seed, command, numbers
 from titra.errors import SettingError, require_whole
 
 if TYPE_CHECKING:
@@ -71,7 +71,6 @@ def simulate(
 ) -> None:
     """Write simulated slices, each as an EDF file and an events file."""
     epilepsy, potassium = titra.epilepsy, numbers("--bath", bath, float)
-    require_free([out / "simulation.json"])
     schedule = epilepsy.Schedule(minutes=minutes, period=period, rates=numbers("--rates", rates, float))
     tissue = epilepsy.Tissue(bath=(potassium[0], potassium[-1]), noise=noise, sampling_rate=sampling_rate)
     epilepsy.Simulation(slices=slices, schedule=schedule, tissue=tissue, seed=seed).write(out)
@@ -126,7 +125,6 @@ def label(
 ) -> None:
     """Propose model-labelled seizures for recordings that have none marked."""
     proposals = titra.epilepsy.propose_labels(recording, teacher, files.reading, seed=seed)
-    require_free([out / f"{name}_events.tsv" for name in proposals.events])
     if proposals.agreement:
         printing.say(f"On labelled slices that the detector had not seen, {proposals.agreement}.")
     for path, events in zip(proposals.save(out), proposals.events.values(), strict=True):
@@ -196,7 +194,7 @@ def run(
         raise SettingError("Give one source: a recording to replay, --simulator, or --lsl NAME.")
     if minutes is not None and not 0.01 <= minutes < float("inf"):
         raise SettingError(f"--minutes must be 0.01 or more, not {minutes}.")
-    if out and (out.suffix.lower() != ".csv" or out.exists()):
+    if out and (out.suffix.lower() != ".csv" or (out := out.expanduser()).exists()):
         raise SettingError(f"{out} must be a new file that ends in .csv. A log of decisions is never replaced.")
     require_free([out] if out else [])
     require_whole("seed", seed, 0)

@@ -7,8 +7,9 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from titra import gait
+from titra.atomic import require_free, write_files
 from titra.cli import printing
-from titra.cli.options import Folder, Seed, command, require_free
+from titra.cli.options import Folder, Seed, command
 from titra.errors import SettingError
 from titra.gait.database import ADDRESS, CREDIT
 from titra.gait.settings import Search
@@ -102,7 +103,6 @@ def simulate(
     """Write simulated stride times for a fitted subject."""
     import pandas as pd
 
-    from titra.atomic import write_files
     from titra.data.files import require_table_ending, write_table
 
     require_table_ending(out)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
+from titra.atomic import require_free
 from titra.cli import printing
-from titra.cli.options import Folder, Networks, OptionGroup, Seed, command, numbers, require_free
+from titra.cli.options import Folder, Networks, OptionGroup, Seed, command, numbers
 from titra.errors import SettingError
 
 if TYPE_CHECKING:
@@ -49,7 +50,6 @@ def simulate(
     """Write a simulated cohort as the files of a MIMIC-IV release."""
     from titra import icu
 
-    require_free([out / "simulated.json"])
     icu.simulate(out, stays, seed=seed)
     printing.say(f"Wrote {stays:,} simulated stays to {out}.")
 

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
 from pathlib import Path
@@ -128,14 +128,3 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature([it.replace(kind=it.KEYWORD_ONLY) for it in shown])  # type: ignore[attr-defined]
     run.__annotations__ = {it.name: it.annotation for it in shown}
     return run
-
-
-def require_free(outputs: Iterable[Path], *inputs: Path | None) -> None:
-    """Refuse, before any work, an output that would replace an input or cannot be a file."""
-    for output in outputs:
-        if output.exists() and any(given and given.exists() and output.samefile(given) for given in inputs):
-            raise SettingError(f"{output} is an input of this command. Choose another --out.")
-        if output.is_dir():
-            raise SettingError(f"{output} is a folder, where a file should go. Choose another --out.")
-        if blocking := [parent for parent in output.parents if parent.is_file()]:
-            raise SettingError(f"{blocking[0]} is a file, where a folder should go. Choose another --out.")

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import titra
+from titra.atomic import require_free
 from titra.cli import printing
 from titra.cli.options import (
     Columns,
@@ -17,7 +18,6 @@ from titra.cli.options import (
     TablePath,
     Time,
     command,
-    require_free,
 )
 from titra.errors import SettingError
 
@@ -29,7 +29,6 @@ def demo(out: Folder = Path("titra-demo"), seed: Seed = 0) -> None:
     """Run every study on simulated data, and set the estimates beside the truth."""
     from titra.demo import run_demo
 
-    require_free([out / "index.html"])
     for exhibit in run_demo(out, seed):
         printing.say(f"{exhibit.title}: {exhibit.summary}")
     printing.say(f"Open {out / 'index.html'}")

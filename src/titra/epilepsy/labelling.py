@@ -23,8 +23,9 @@ class Proposals:
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write NAME_events.tsv for each. A file that is already there may hold someone's work, and is refused."""
-        files = {Path(folder) / f"{name}_events.tsv": events.to_bytes() for name, events in self.events.items()}
-        if taken := [path for path, content in files.items() if path.exists() and path.read_bytes() != content]:
+        place = Path(folder).expanduser()
+        files = {place / f"{name}_events.tsv": events.to_bytes() for name, events in self.events.items()}
+        if taken := [path for path, content in files.items() if path.is_file() and path.read_bytes() != content]:
             raise SettingError(f"{taken[0]} exists, and labels are never replaced. Choose another --out.")
         write_files(files)
         return list(files)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from titra.arrays import Floats
-from titra.atomic import write_files
+from titra.atomic import require_free, write_files
 from titra.epilepsy.events import Events
 from titra.epilepsy.slices import Preparation, Slice, Tissue
 from titra.errors import RecordingError, SettingError, require_whole
@@ -87,9 +87,11 @@ class Simulation:
 
     def write(self, folder: str | os.PathLike[str]) -> None:
         """An EDF file and an events file for each slice. Only an empty folder or the same slices' files will do."""
-        folder, rate = Path(folder), self.tissue.sampling_rate
+        folder, rate = Path(folder).expanduser(), self.tissue.sampling_rate
+        require_free([folder / MANIFEST])
         own = {MANIFEST, *(name + ending for name in self.names for ending in (".edf", "_events.tsv"))}
-        if others := sorted({path.name for path in folder.glob("[!.]*") if path.is_file()} - own):
+        found = {path.name for path in folder.glob("[!.]*") if path.is_file()}
+        if others := sorted(found - own if MANIFEST in found else found):
             raise SettingError(f"{folder} holds {others[0]}, which is not of this simulation. Choose an empty folder.")
 
         def files(number: int) -> dict[Path, bytes]:

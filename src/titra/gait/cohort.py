@@ -22,7 +22,10 @@ from titra.progress import stage
 
 _ENDINGS = (".hea", ".ts", ".csv", ".tsv", ".txt", *PARQUET, *WORKBOOKS)
 _SUBJECT_TABLES = "subjects", "participants", "groups"
-_NOT_WALKS = re.compile(r"[.~].*|readme.*|licen[cs]e|sha256sums|format|demographics|subject-description|features")
+_NOT_WALKS = re.compile(
+    r"[.~].*|readme.*|licen[cs]e|sha256sums|format|demographics|subject-description|records|annotators|features"
+)
+_NOT_DATA = re.compile(r"\.(?:html?|md|pdf|docx?|png|jpe?g|svg|json|toml|ini|db|py|r|m|ipynb|titra)")
 
 
 class LeftOut(NamedTuple):
@@ -49,10 +52,21 @@ class Cohort:
 
 def input_files(source: Path) -> list[Path]:
     """Every file that `read` may open, in natural order."""
+    return [source] if source.is_file() else [it for it in _listed(source) if unpacked(it).suffix.lower() in _ENDINGS]
+
+
+def _unread(source: Path, read: list[Path]) -> list[str]:
+    """Files that may be walks under another ending. A WFDB record's signal files share its name."""
     if source.is_file():
-        return [source]
+        return []
+    known = {subject_of(it).casefold() for it in read}
+    others = (it for it in _listed(source) if it not in read and not _NOT_DATA.fullmatch(it.suffix.lower()))
+    return [it.name for it in others if it.stem.casefold() not in known]
+
+
+def _listed(source: Path) -> list[Path]:
     try:
-        files = [it for it in source.iterdir() if unpacked(it).suffix.lower() in _ENDINGS and not it.is_dir()]
+        files = [it for it in source.iterdir() if not it.is_dir()]
     except OSError as error:
         raise TableError(f"{source} cannot be opened: {error.strerror}. Give a folder of walks.") from error
     files = [it for it in files if not _NOT_WALKS.fullmatch(subject_of(it).lower())]
@@ -85,8 +99,11 @@ def read(
     for file in files:
         if file not in lists and not (listed and file.resolve() == listed.resolve()):
             by_subject.setdefault(subject_of(file).casefold(), []).append(file)
+    endings = "Walks end in .ts, .csv, .tsv, .txt, .xlsx, .parquet or .hea."
     if not by_subject:
-        raise TableError(f"{source} holds no walks. They end in .ts, .csv, .tsv, .txt, .xlsx, .parquet or .hea.")
+        raise TableError(f"{source} holds no walks. {endings}")
+    if unread := _unread(source, files):
+        warnings.warn(f"{source} also holds {listing(unread)}, which titra skips. {endings}", DataWarning, stacklevel=2)
     if listed and not any(map(groups.as_listed, files)):
         raise TableError(f"{listed} gives a group to no file in {source}. List the files' names, without endings.")
     with stage(f"Reading {source.name}"):

@@ -1,11 +1,13 @@
 """The outcome of a gait study, and the folder that it is saved as."""
 
+import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from titra.atomic import write_files
+from titra.atomic.kinds import kind_of
 from titra.gait.model import Model
 from titra.gait.storage import to_bytes
 from titra.progress import stage
@@ -47,5 +49,20 @@ class Result:
             return files | {report: gait_pages.render(results).encode()}
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write report.html, a page for each subject, results.json and model.titra."""
-        write_files(self.files(folder))
+        """Write report.html, a page for each subject, results.json and model.titra. An earlier study's pages go."""
+        place = Path(folder).expanduser()
+        earlier, files = _pages_in(place), self.files(place)
+        write_files(files)
+        for page in earlier:
+            # Where letter case is ignored, a page of another name may be the one just written.
+            if not any(map(page.samefile, files)):
+                page.unlink()
+
+
+def _pages_in(folder: Path) -> list[Path]:
+    """The subjects' pages of the study that the folder holds. Anything else in there is someone's own."""
+    try:
+        listed = {page_of(folder, it["subject"]) for it in json.loads((folder / FILES[1]).read_bytes())["subjects"]}
+        return [page for page in (folder / "subjects").iterdir() if page in listed and kind_of(page, ".html")]
+    except (OSError, ValueError, LookupError, TypeError):
+        return []

@@ -14,7 +14,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from titra.arrays import Array, Integers
-from titra.atomic import drafting
+from titra.atomic import drafting, require_free
 from titra.errors import SettingError, require_whole
 from titra.icu.release import TABLES, copies
 from titra.icu.simulator import DOSES, LONGEST, TICK, Luck, Patients, advance, usual_care, write_chart
@@ -59,6 +59,7 @@ def simulate(folder: str | os.PathLike[str], stays: int = 500, *, seed: int = 0,
     require_whole("stays", stays, 1, 1_000_000)
     require_whole("seed", seed, 0)
     folder = Path(folder).expanduser()
+    require_free([folder / _MARKER])
     if not is_simulated(folder) and (found := sorted(_tables_in(folder))):
         raise SettingError(f"{found[0]} exists, and {folder} is no simulated cohort. Choose another --out.")
     rng, firsts = np.random.default_rng(seed), range(0, stays, _STAYS_AT_ONCE)

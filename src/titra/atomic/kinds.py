@@ -1,0 +1,68 @@
+"""Telling titra's own outputs from other people's files, by what they hold. Copies and older outputs count too."""
+
+import csv
+import io
+import json
+import os
+import re
+from pathlib import Path
+
+TABLES = ".csv", ".parquet"
+STUDY_RESULTS, EVALUATION_RESULTS = "a study's results", "an evaluation's results"
+
+_SAMPLE = 1 << 20
+# Each pattern matches from a file's first byte. A Parquet file is seen as the header of its CSV twin.
+_PATTERNS = {
+    "a policy": rb'.{8}\{"__metadata__":\{"titra":',
+    "a gait model": rb'.{8}\{"__metadata__":\{"titra\.gait":',
+    "an exported policy": rb"\x08.\x12\x05titra",
+    "a report": rb"<!DOCTYPE html>.*<footer[^>]*>\s*titra ",
+    "a study's settings": rb"# [^\n]*\btitra\b",
+    "a figure of dopamine": rb"<svg .*Dopamine: the factor on the SNc feedback",
+    "a record of simulated slices": rb'\{\n  "slices": \d+,\n  "schedule": ',
+    "a record of simulated stays": rb'\{\r?\n  "simulator": .*"Simulated\. No patient is real\."',
+    "a table of advice": rb'episode,time,action,decided(,p_[^,\n]*|,"p_([^"]|"")*")+\n',
+    "a table of seizure features": rb"episode,time,[^\n]*\bmean_1,[^\n]*,band_99(,recent_rate_\d+)*\n",
+    "a table of ICU decisions": rb"episode,patient,time,heart_rate,[^\n]*,age,ventilated,action,reward,terminal\n",
+    "a table of gait features": rb"subject,group,strides,outliers,unusable,[^\n]*,autocorrelation\n",
+    # A measured walk may have the same header, but seldom so many digits.
+    "a table of simulated strides": rb"stride\n(\Z|([\d.]+\n){0,5}\d\.\d{7})",
+}
+
+
+def kind_of(path: Path, ending: str) -> str | None:
+    """Which of titra's outputs this file is, if any. A draft is judged by the `ending` of its destination."""
+    sample = _sample(path, ending)
+    if ending == ".json" and sample.startswith(b'{\n  "') and (results := _results(path)):
+        return results
+    return next((kind for kind, pattern in _PATTERNS.items() if re.match(pattern, sample, re.DOTALL)), None)
+
+
+def header_of(path: Path, ending: str) -> bytes:
+    return _sample(path, ending).partition(b"\n")[0]
+
+
+def _sample(path: Path, ending: str) -> bytes:
+    """The start and the end of the file."""
+    with path.open("rb") as file:
+        if ending != ".parquet" or file.peek(4)[:4] != b"PAR1":
+            start = file.read(_SAMPLE)
+            file.seek(max(file.tell(), file.seek(0, os.SEEK_END) - _SAMPLE))
+            return start + file.read()
+        from pyarrow import ArrowException, parquet
+
+        try:
+            csv.writer(header := io.StringIO(), lineterminator="\n").writerow(parquet.read_schema(file).names)
+        except (OSError, ArrowException):
+            return b""
+        return header.getvalue().encode()
+
+
+def _results(path: Path) -> str | None:
+    try:
+        results = json.loads(path.read_bytes())
+        if "titra" not in results["versions"] or "summary" not in results:
+            return None
+    except (ValueError, LookupError, TypeError):
+        return None
+    return STUDY_RESULTS if results.keys() & {"study", "framing", "subjects"} else EVALUATION_RESULTS
