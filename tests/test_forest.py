@@ -6,8 +6,8 @@ from sklearn.ensemble import ExtraTreesRegressor as Peer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from titra.forest import ExtraTreesRegressor
-from titra.forest.growing import CHILD, TEST, THRESHOLD
-from titra.forest.trees import Trees
+from titra.forest.growing import CHILD, TEST, THRESHOLD, Rules
+from titra.forest.trees import Trees, grow
 
 
 def friedman(rows, features, seed, missing=0.0):
@@ -51,6 +51,64 @@ def test_full_trees_give_the_mean_of_equal_rows(seed, rows, features, scale):
     model = ExtraTreesRegressor(3, random_state=seed).fit(x, y)
     np.testing.assert_allclose(model.predict(x), means[group], rtol=1e-9)
     assert model.trees_.is_sound(features)
+
+
+def gain(left, target, weight, output, classify):
+    """What a split removes of the squared error or, with targets of 1, of the Gini impurity."""
+    values = weight * (target if classify else target - np.average(target, weights=weight))
+    share = weight[left].sum() / weight.sum()
+    excess = np.bincount(output, values * (left - share))
+    return (excess**2).sum() / (share * (1 - share)) / weight.sum()
+
+
+@pytest.mark.parametrize(("outputs", "classify"), [(1, False), (3, False), (25, False), (3, True), (300, True)])
+def test_every_split_is_the_best_and_every_leaf_is_as_described(outputs, classify):
+    """A binary feature has only one cut, so the tree can be checked node by node."""
+    rng = np.random.default_rng(outputs)
+    x, output = (rng.random((400, 20)) < 0.3).astype(float), rng.integers(outputs, size=400)
+    # Below the first split, the targets differ only in digits that float32 lacks.
+    target = np.ones(400) if classify else 1e9 * x[:, 17] + x[:, 3] + rng.normal(size=400)
+    weight = rng.integers(1, 6, size=400).astype(float)
+    grown = grow(x, target, weight, 1, Rules(20, 2, 40.0, 1, 400, False, classify), rng, output)
+    leaves, importances = [], np.zeros(20)
+
+    def check(node, rows, seam):
+        test, _, child = grown.trees.nodes[node]
+        assert (child < 0) == (weight[rows].sum() < 40)
+        if child < 0:
+            leaves.append((~child, np.average(target[rows], weights=weight[rows]), seam))
+            return
+        columns = (x[rows] == 0).T
+        gains = [gain(it, target[rows], weight[rows], output[rows], classify) if it.std() else -1 for it in columns]
+        assert gains[test // 2] == pytest.approx(max(gains), rel=1e-3)
+        importances[test // 2] += gains[test // 2]
+        check(child, rows[columns[test // 2]], seam)
+        check(child + 1, rows[~columns[test // 2]], weight[rows].sum())
+
+    check(0, np.arange(400), np.inf)
+    numbers, means, seams = zip(*leaves, strict=True)
+    assert list(numbers) == list(range(grown.trees.leaf_count))
+    assert list(seams) == grown.seams.tolist()
+    np.testing.assert_allclose(grown.leaf_means[:, 0], means, rtol=1e-12)
+    np.testing.assert_allclose(grown.importances, importances, rtol=1e-3)
+
+
+def test_the_features_tried_are_a_fair_draw_among_those_that_can_split():
+    """Of 4 features, 2 are drawn: the best wins in 3 of the 6 pairs, the second in 2 and the third in 1."""
+    x = np.zeros((16, 20))
+    x[:, [18, 2, 7, 11]] = np.arange(16)[:, None] >> np.arange(4) & 1
+    model = ExtraTreesRegressor(3000, max_features=2, max_depth=1, random_state=0)
+    trees = model.fit(x, x[:, [18, 2, 7, 11]] @ [4, 3, 2, 1]).trees_
+    shares = np.bincount(trees.nodes[trees.roots, TEST] // 2, minlength=20) / 3000
+    np.testing.assert_allclose(shares[[18, 2, 7, 11]], [3 / 6, 2 / 6, 1 / 6, 0], atol=0.03)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 0.1, 1e200])
+def test_the_scale_of_the_weights_does_not_matter(scale):
+    x, y = friedman(300, 4, 0)
+    for weight in (np.ones(300), np.arange(300) % 3 + 1.0):
+        model = ExtraTreesRegressor(3, max_depth=3, random_state=0)
+        np.testing.assert_allclose(model.fit(x, y, weight * scale).predict(x), model.fit(x, y, weight).predict(x))
 
 
 def test_a_hand_built_tree_sends_thresholds_left_and_gaps_as_marked():

@@ -1,8 +1,8 @@
 """The kernel that grows one extremely randomized tree (Geurts, Ernst and Wehenkel 2006).
 
 Features are stored in blocks of 16, so that one pass over a node's rows scores 16 random cuts without a
-branch. A row has one target in one of several outputs: a single output is regression, and a target of 1 in
-the output of the row's class is classification by Gini impurity.
+branch. The other passes take 16 rows at a time. A row has one target in one of several outputs: a single output is
+regression, and a target of 1 in the output of the row's class is classification by Gini impurity.
 """
 
 from typing import Any, NamedTuple
@@ -11,7 +11,25 @@ import numpy as np
 from numba import njit
 
 from titra.arrays import Floats, Integers
-from titra.forest.lanes import WIDTH, first_true, largest, load, splat, store, where
+from titra.forest.lanes import (
+    WIDTH,
+    bits,
+    count_true,
+    differ,
+    first,
+    first_true,
+    has_bit,
+    largest,
+    load,
+    pack,
+    pick,
+    smallest,
+    splat,
+    store,
+    summed,
+    where,
+)
+from titra.forest.layout import Layout
 
 # A node is three int32: 2 * feature + (missing values go right), the threshold's float32 bits, and the left
 # child, which the right child follows. A leaf has ~(its number) in place of a child.
@@ -19,10 +37,14 @@ TEST, THRESHOLD, CHILD = 0, 1, 2
 
 _DRAWS = 4096
 # Scores this close, relatively or absolutely, differ only by rounding.
-_TIE, _NOTHING = 1e-5, 1e-12
+_TIE, _NOTHING = np.float32(1e-5), np.float32(1e-12)
 _ALWAYS = np.finfo(np.float32).max
+# The least that is divided by in float32.
+_TINY = np.float32(1e-30)
+# Targets whose range is under this share of their size have too few digits left in float32.
+_BLURRED = np.float32(1e-3)
 
-_inlined = njit(inline="always", error_model="numpy")
+_inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 class Rules(NamedTuple):
@@ -37,222 +59,313 @@ class Rules(NamedTuple):
     classify: bool
 
 
+class Room(NamedTuple):
+    """What growing needs for each row. One serves tree after tree, because fresh memory is slow to touch."""
+
+    # These four hold two stacks, one in each half, and a node is a range of them. The node at hand tops its stack.
+    # Its right child stays there and its left one goes on the other, so there is always room to write past the end.
+    rows: Integers
+    weights: Floats
+    targets: Floats
+    outputs: Integers
+    # These two describe the node at hand, from index 0. A row's `sides` has a bit for each cut of a block.
+    centred: Floats
+    sides: Integers
+    leaf: Integers
+    # Most of the rest is never touched, and so costs nothing.
+    nodes: Integers
+    totals: Floats  # Each leaf's weighted targets and weight.
+    seams: Floats
+    pending: Integers
+    pending_seams: Floats
+
+    @classmethod
+    def of(cls, layout: Layout) -> "Room":
+        blocks, count = layout.blocks.shape[:2]
+        length = count + WIDTH + 1
+        return cls(
+            rows=np.empty(2 * length, np.uint32),
+            weights=np.zeros(2 * length, np.float32),
+            targets=np.zeros(2 * length, np.float32),
+            outputs=np.zeros(2 * length, np.uint32),
+            centred=np.empty(length, np.float32),
+            sides=np.empty(blocks * length, np.uint16),
+            leaf=np.empty(count, np.uint32),
+            nodes=np.empty((2 * count, 3), np.int32),
+            totals=np.empty((count, 2)),
+            seams=np.empty(count),
+            pending=np.empty((length, 5), np.uint32),
+            pending_seams=np.empty(length),
+        )
+
+
 @_inlined
 def _random_below(state: Any, bound: int) -> int:
     """SplitMix64, scaled to range(bound)."""
     state[0] += np.uint64(0x9E3779B97F4A7C15)
-    bits = (state[0] ^ (state[0] >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64(((bits >> np.uint64(32)) * np.uint64(bound)) >> np.uint64(32))  # type: ignore[return-value]
+    mixed = (state[0] ^ (state[0] >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64(((mixed >> np.uint64(32)) * np.uint64(bound)) >> np.uint64(32))  # type: ignore[return-value]
 
 
 @_inlined
-def _draw_cuts(blocks: Floats, base: int, rows: Integers, start: Any, end: Any, place: Any, side: Any) -> Any:
-    """A uniform cut between each feature's extremes, and a stand-in that sends missing values to one side."""
-    low, high, gaps = splat(np.inf), splat(-np.inf), splat(0.0)
-    for at in range(start, end):
+def _span(start: int, size: int) -> Any:
+    """Unsigned indices spare Numba its check for negative ones."""
+    return range(np.uintp(start), np.uintp(start + size))
+
+
+@_inlined
+def _total_leaves(labels: Floats, room: Room, leaves: int) -> None:
+    """In float64, and in one pass at the end, where no leaf waits for its rows to arrive from memory."""
+    totals = room.totals
+    for leaf in _span(0, leaves):
+        totals[leaf, 0] = totals[leaf, 1] = 0
+    for row in _span(0, len(labels)):
+        totals[room.leaf[row], 0] += labels[row, 0] * labels[row, 1]
+        totals[room.leaf[row], 1] += labels[row, 1]
+
+
+@_inlined
+def _read_targets(labels: Floats, room: Room, start: int, size: int, origin: float) -> None:
+    for at in _span(start, size):
+        room.targets[at] = labels[room.rows[at], 0] - origin
+
+
+@_inlined
+def _summarise(room: Room, start: int, size: int) -> Any:
+    """A node's weight, and its targets' weighted sum, least and greatest."""
+    zero, low, high = splat(0.0), splat(np.inf), splat(-np.inf)
+    mass, total = zero, zero
+    for at in range(0, size, WIDTH):
+        inside, weight, target = first(size - at), load(room.weights, start + at), load(room.targets, start + at)
+        mass, total = where(inside, mass + weight, mass), where(inside, total + weight * target, total)
+        low, high = where(inside & (target < low), target, low), where(inside & (high < target), target, high)
+    return summed(mass), summed(total), smallest(low), largest(high)
+
+
+@_inlined
+def _centre(room: Room, start: int, size: int, centre: float, scale: float) -> None:
+    for at in range(0, size, WIDTH):
+        target = (load(room.targets, start + at) - splat(centre)) * splat(np.float32(1) / scale)
+        store(room.centred, at, target * load(room.weights, start + at))
+
+
+@_inlined
+def _list_outputs(room: Room, start: int, size: int, present: Integers, totals: Floats) -> int:
+    """Count and list the node's outputs. `totals` gets the centred targets' sum up to the last row of each."""
+    present[0], found = room.outputs[start], 1
+    for at in range(1, size, WIDTH):
+        output = load(room.outputs, start + at)
+        new = first(size - at) & differ(output, load(room.outputs, start + at - 1))
+        pack(present, found, output, new)
+        found += count_true(new)
+    total = np.float32(0)
+    for at in _span(0, size):
+        total += room.centred[at]
+        totals[room.outputs[np.uintp(start) + at]] = total
+    return found
+
+
+@_inlined
+def _draw_cuts(blocks: Floats, base: int, rows: Integers, start: int, size: int, place: Any, side: Any) -> Any:
+    """A uniform cut between each feature's extremes, and where it parts the rows, meets gaps and sends them left."""
+    low, high = splat(np.inf), splat(-np.inf)
+    gaps = low < high
+    for at in _span(start, size):
         x = load(blocks, base + np.intp(rows[at]) * WIDTH)
-        low, high = where(x < low, x, low), where(high < x, x, high)
-        gaps = where(x != x, splat(1.0), gaps)
+        low, high, gaps = where(x < low, x, low), where(high < x, x, high), gaps | (x != x)
     cut = low + place * (high - low)
     cut = where(cut < high, cut, low)
     # With missing values, they go left, go right, or are parted from all the others, each a third of the time.
-    has_gaps = splat(0.0) < gaps
-    parted = has_gaps & ((splat(2 / 3) < side) | (high <= low))
-    stand_in = where(parted | (splat(1 / 3) < side), splat(np.inf), splat(-np.inf))
-    return where(parted, splat(_ALWAYS), cut), stand_in, gaps
+    parted = gaps & (low <= high) & ((splat(2 / 3) < side) | (high <= low))
+    return where(parted, splat(_ALWAYS), cut), parted | (low < high), gaps, gaps & (side < splat(1 / 3)) & (low < high)
 
 
 @_inlined
-def _best_of_some(scores: Floats, order: Integers, tried: int, state: Any) -> int:
-    """The best of `tried` features, drawn without replacement among those that can split the node."""
-    best, top = -1, np.float32(-1.0)
-    for drawn in range(len(order)):
-        other = drawn + _random_below(state, len(order) - drawn)
-        feature = order[other]
-        order[other], order[drawn] = order[drawn], feature
-        if scores[feature] > max(top * (1 + _TIE) + _NOTHING, -0.5):
-            best, top = feature, scores[feature]
-        tried -= scores[feature] >= 0
-        if tried == 0:
-            break
-    return best
+def _sum_left(
+    blocks: Floats, block: int, room: Room, start: int, size: int, cut: Any, gaps_left: Any, sums: Floats, several: bool
+) -> Any:
+    """The count, weight and centred targets left of each cut. `sums` gets the last up to each output's last row."""
+    base = block * blocks.shape[1] * WIDTH
+    count, mass, total = splat(0.0), splat(0.0), splat(0.0)
+    for index in _span(0, size):
+        at = np.uintp(start) + index
+        x = load(blocks, base + np.intp(room.rows[at]) * WIDTH)
+        left = where(gaps_left, where(cut < x, x, cut), x) <= cut
+        count = where(left, count + splat(1.0), count)
+        mass = where(left, mass + splat(room.weights[at]), mass)
+        total = where(left, total + splat(room.centred[index]), total)
+        room.sides[np.uintp(block * size) + index] = bits(left)
+        if several:
+            store(sums, np.intp(room.outputs[at]) * WIDTH, total)
+    return count, mass, total
 
 
 @_inlined
-def _highest(values: Floats) -> float:
-    tops = load(values, 0)
-    for offset in range(WIDTH, len(values), WIDTH):
-        more = load(values, offset)
-        tops = where(tops < more, more, tops)
-    return largest(tops)
+def _contrast(sums: Floats, totals: Floats, present: Integers, found: int, share: Any, per_mass: Any) -> Any:
+    """The sum over outputs of the square of what lies left of each cut beyond its share."""
+    contrast, before = splat(0.0), splat(0.0)
+    for at in _span(0, found):
+        so_far = load(sums, np.intp(present[at]) * WIDTH) - splat(totals[present[at]]) * share
+        excess = (so_far - before) * per_mass
+        contrast, before = contrast + excess * excess, so_far
+    return contrast
 
 
 @_inlined
-def _best_of_all(scores: Floats, tickets: Floats) -> int:
-    """The best feature. Small nodes tie all the time, and then the highest random ticket wins."""
-    top = _highest(scores)
-    if top >= 0:
-        tied = splat(top * (1 - _TIE) - _NOTHING)
-        for offset in range(0, len(scores), WIDTH):
-            store(tickets, offset, where(tied <= load(scores, offset), load(tickets, offset), splat(-1.0)))
-        winner = splat(_highest(tickets))
-        for offset in range(0, len(scores), WIDTH):
-            lane = first_true(load(tickets, offset) == winner)
-            if lane < WIDTH:
-                return offset + lane
-    return -1
+def _best(scores: Floats, tickets: Floats) -> int:
+    """The feature with the best score. Small nodes tie all the time, and then the highest random ticket wins."""
+    tops, winners = splat(-1.0), splat(-1.0)
+    for offset in range(0, len(scores), WIDTH):
+        tops = where(tops < load(scores, offset), load(scores, offset), tops)
+    tied, offsets = splat(largest(tops) * (np.float32(1) - _TIE) - _NOTHING), tops
+    for offset in range(0, len(scores), WIDTH):
+        wins = (tied <= load(scores, offset)) & (winners < load(tickets, offset))
+        winners, offsets = where(wins, load(tickets, offset), winners), where(wins, splat(offset), offsets)
+    lane = first_true(winners == splat(largest(winners)))
+    return int(pick(offsets, lane)) + lane
+
+
+@_inlined
+def _best_of_some(scores: Floats, tickets: Floats, able: int, tried: int, state: Any) -> int:
+    """The best of `tried` features drawn among the `able` ones that can split the node.
+
+    The best of all is among those drawn with probability tried / able. If it is not, the same holds for the rest.
+    """
+    while True:
+        best = _best(scores, tickets)
+        if able <= tried or _random_below(state, able) < tried:
+            return best
+        scores[best], able = -1, able - 1
+
+
+@_inlined
+def _partition(room: Room, start: int, size: int, feature: int, to: int, several: bool) -> int:
+    """Move the rows that go left to `to`, and close up the others. Both keep their order. Returns how many moved."""
+    low, high = to, start
+    for at in range(0, size, WIDTH):
+        inside = first(size - at)
+        left = inside & has_bit(room.sides, feature // WIDTH * size + at, feature % WIDTH)
+        right = inside ^ left
+        _part(room.rows, start + at, low, left, high, right)
+        _part(room.weights, start + at, low, left, high, right)
+        _part(room.targets, start + at, low, left, high, right)
+        if several:
+            _part(room.outputs, start + at, low, left, high, right)
+        low, high = low + count_true(left), high + count_true(right)
+    return low - to
+
+
+@_inlined
+def _part(values: Any, at: int, low: int, left: Any, high: int, right: Any) -> None:
+    lanes = load(values, at)
+    pack(values, low, lanes, left)
+    pack(values, high, lanes, right)
+
+
+@_inlined
+def _push(pending: Integers, at: int, node: int, start: int, size: int, other_top: int, depth: int) -> None:
+    for field, value in enumerate((node, start, size, other_top, depth)):
+        pending[np.uintp(at), np.uintp(field)] = value
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def grow_tree(
-    blocks: Floats,
-    features: int,
-    target: Floats,
-    weight: Floats,
-    output: Integers,
-    outputs: int,
-    rules: Rules,
-    seed: int,
-) -> tuple[Integers, Floats, Floats, Floats]:
-    """Grow a tree. Returns its nodes, its leaves' mean targets and seams, and each feature's importance.
+def grow_tree(arguments: Any, seed: int) -> tuple[int, Floats]:
+    """Grow a tree into the room's nodes, totals and seams. Returns its number of leaves and the features' importance.
 
     Leaves are numbered from left to right. A leaf's seam is the weight of the node whose split parts it from
     the leaf before, so the tree that a larger `min_split_weight` would give is a merging of runs of leaves.
+    `arguments` holds a Layout, Rules and a Room as plain tuples: Numba takes 0.1 ms a call to type named ones.
     """
-    count, padded = blocks.shape[1], blocks.shape[0] * WIDTH
-    flat = blocks.reshape(-1)
-    state = np.full(1, seed, np.uint64)
+    layout, rules, room = Layout(*arguments[0]), Rules(*arguments[1]), Room(*arguments[2])
+    blocks, labels, count = layout.blocks, layout.labels, len(layout.labels)
+    state = np.empty(1, np.uint64)
+    state[0] = seed
     # Sixteen uniform draws are then one load from a random offset.
     uniform = np.empty(_DRAWS + 3 * WIDTH, np.float32)
     for draw in range(len(uniform)):
         uniform[draw] = _random_below(state, 1 << 24) / (1 << 24)
 
-    rows, spare = np.arange(count).astype(np.uint32), np.empty(count, np.uint32)
-    centred, weights = np.empty(count, np.float32), np.empty(count, np.float32)
+    outputs, padded = layout.outputs[-1] + 1, len(blocks) * WIDTH
+    present = np.empty(outputs + WIDTH, np.uint32)
     totals, sums = np.empty(outputs, np.float32), np.empty(outputs * WIDTH, np.float32)
-    scores, cuts = np.empty(padded, np.float32), np.empty(padded, np.float32)
-    stand_ins, gapped = np.empty(padded, np.float32), np.empty(padded, np.float32)
-    tickets, order = np.empty(padded, np.float32), np.arange(features)
+    scores, cuts, tickets = np.empty(padded, np.float32), np.empty(padded, np.float32), np.empty(padded, np.float32)
+    gapped, sent_left = np.empty(len(blocks), np.uint32), np.empty(len(blocks), np.uint32)
+    removed, several = np.zeros(layout.features), outputs > 1
 
-    nodes = np.zeros((2 * count, 3), np.int32)
+    for row in range(count):
+        room.rows[row], room.weights[row] = row, max(labels[row, 1], _TINY)
+        if several:
+            room.outputs[row] = layout.outputs[row]
+    _read_targets(labels, room, 0, count, 0.0)
+    nodes, pending, pending_seams = room.nodes, room.pending, room.pending_seams
     thresholds = nodes.view(np.float32)
-    means, removed = np.empty(count), np.zeros(features)
-    seams, pending_seams = np.empty(count), np.empty(count + 1)
+    _push(pending, 0, 0, 0, count, len(room.rows) // 2, 0)
     pending_seams[0] = np.inf
-    pending = np.empty((count + 1, 4), np.int32)
-    pending[0, 0], pending[0, 1], pending[0, 2], pending[0, 3] = 0, 0, count, 0
     waiting, used, leaves = 1, 1, 0
-    zero, one = splat(0.0), splat(1.0)
+    zero, fewest = splat(0.0), splat(rules.min_leaf)
 
     while waiting:
         waiting -= 1
-        node, depth = pending[waiting, 0], pending[waiting, 3]
-        # Unsigned indices spare Numba its check for negative ones.
-        start, end = np.uint32(pending[waiting, 1]), np.uint32(pending[waiting, 2])
-        size = np.intp(end) - np.intp(start)
+        top = np.uintp(waiting)
+        node, start, size = pending[top, 0], np.intp(pending[top, 1]), np.intp(pending[top, 2])
+        other_top, depth = np.intp(pending[top, 3]), np.intp(pending[top, 4])
+        able = 0
 
-        total, mass, least, most = 0.0, 0.0, np.inf, -np.inf
-        for at in range(start, end):
-            row = rows[at]
-            total += weight[row] * target[row]
-            mass += weight[row]
-            label = np.float64(output[row]) if rules.classify else target[row]
-            least, most = min(least, label), max(most, label)
-        mean = total / mass
+        splits = bool(size >= rules.min_split and depth < rules.max_depth)
+        if splits:
+            mass, total, least, most = _summarise(room, start, size)
+            splits = mass >= rules.min_split_weight
+        if splits:
+            if rules.classify:
+                centre, scale = np.float32(0), max(most, -least, _TINY)
+                pure = room.outputs[start] == room.outputs[start + size - 1]
+            else:
+                if most - least < _BLURRED * abs(most):
+                    _read_targets(labels, room, start, size, labels[room.rows[start], 0])
+                    mass, total, least, most = _summarise(room, start, size)
+                centre, scale, pure = total / mass, max(most - least, _TINY), least == most
+            splits = not (pure and rules.stop_when_pure)
 
-        best, scale = -1, 1.0
-        if (
-            size >= rules.min_split
-            and mass >= rules.min_split_weight
-            and depth < rules.max_depth
-            and (least < most or not rules.stop_when_pure)
-        ):
-            # Centring and scaling in float64 first lets the sums run in float32 at any magnitude.
-            centre = 0.0 if rules.classify else mean
-            scale = 1.0 if rules.classify or least == most else most - least
-            per_mass, per_scale = size / mass, 1.0 / scale
-            for at in range(start, end):
-                row = rows[at]
-                weights[at] = weight[row] * per_mass
-                centred[at] = weight[row] * per_mass * (target[row] - centre) * per_scale
-            if outputs > 1:
-                totals[:] = 0
-                for at in range(start, end):
-                    totals[output[rows[at]]] += centred[at]
-
-            whole = splat(size)
-            for offset in range(0, padded, WIDTH):
-                base, draw = offset * count, _random_below(state, _DRAWS)
+        if splits:
+            _centre(room, start, size, centre, scale)
+            found = _list_outputs(room, start, size, present, totals) if several else 1
+            per_mass = splat(np.float32(1) / mass)
+            for block in range(len(blocks)):
+                offset, draw = block * WIDTH, _random_below(state, _DRAWS)
                 place, side = load(uniform, draw), load(uniform, draw + WIDTH)
-                cut, stand_in, gaps = _draw_cuts(flat, base, rows, start, end, place, side)
-                left_rows, left_mass, contrast = zero, zero, zero
-                if outputs == 1:
-                    for at in range(start, end):
-                        x = load(flat, base + np.intp(rows[at]) * WIDTH)
-                        left = where(x != x, stand_in, x) <= cut
-                        left_rows = where(left, left_rows + one, left_rows)
-                        left_mass = where(left, left_mass + splat(weights[at]), left_mass)
-                        contrast = where(left, contrast + splat(centred[at]), contrast)
-                    contrast = contrast * contrast
-                else:
-                    sums[:] = 0
-                    for at in range(start, end):
-                        x = load(flat, base + np.intp(rows[at]) * WIDTH)
-                        left = where(x != x, stand_in, x) <= cut
-                        left_rows = where(left, left_rows + one, left_rows)
-                        left_mass = where(left, left_mass + splat(weights[at]), left_mass)
-                        slot = output[rows[at]] * WIDTH
-                        store(sums, slot, load(sums, slot) + where(left, splat(centred[at]), zero))
-                    share = left_mass / whole
-                    for slot in range(outputs):
-                        excess = load(sums, slot * WIDTH) - splat(totals[slot]) * share
-                        contrast = contrast + excess * excess
-                spread = left_mass * (whole - left_mass)
+                cut, parts, gaps, gaps_left = _draw_cuts(blocks, offset * count, room.rows, start, size, place, side)
+                left_rows, left_mass, left_total = _sum_left(
+                    blocks, block, room, start, size, cut, gaps_left, sums, several
+                )
+                share, excess = left_mass * per_mass, left_total * per_mass
+                contrast = _contrast(sums, totals, present, found, share, per_mass) if several else excess * excess
+                spread = share * ((splat(mass) - left_mass) * per_mass)
                 score = where(zero < spread, contrast / spread, zero)
-                fewest = splat(rules.min_leaf)
-                valid = (fewest <= left_rows) & (fewest <= whole - left_rows) & (zero <= score)
+                valid = parts & (fewest <= left_rows) & (fewest <= splat(size) - left_rows) & (zero <= score)
                 store(scores, offset, where(valid, score, splat(-1.0)))
                 store(tickets, offset, load(uniform, draw + 2 * WIDTH))
                 store(cuts, offset, cut)
-                store(stand_ins, offset, stand_in)
-                store(gapped, offset, gaps)
-            if rules.tried < features:
-                best = _best_of_some(scores, order, rules.tried, state)
-            else:
-                best = _best_of_all(scores, tickets)
+                gapped[block], sent_left[block], able = bits(gaps), bits(gaps_left), able + count_true(valid)
 
-        if best < 0:
-            nodes[node, CHILD] = ~leaves
-            means[leaves], seams[leaves] = mean, pending_seams[waiting]
-            leaves += 1
+        if not able:
+            nodes[node, TEST], nodes[node, THRESHOLD], nodes[node, CHILD] = 0, 0, ~leaves
+            for at in _span(start, size):
+                room.leaf[room.rows[at]] = leaves
+            room.seams[leaves], leaves = pending_seams[top], leaves + 1
             continue
 
-        # The partition is stable, so a node's rows stay in memory order.
-        column = np.uintp(best // WIDTH * WIDTH * count + best % WIDTH)
-        threshold, gaps_left = cuts[best], stand_ins[best] < 0
-        middle, moved = np.uintp(start), np.uintp(0)
-        for at in range(start, end):
-            row = rows[at]
-            value = flat[column + np.uintp(row) * np.uintp(WIDTH)]
-            goes_left = np.uintp((value <= threshold) | (gaps_left & (value != value)))
-            rows[middle], spare[moved] = row, row
-            middle += goes_left
-            moved += np.uintp(1) - goes_left
-        for back in range(moved):
-            rows[middle + np.uintp(back)] = spare[back]
-
+        best = _best_of_some(scores, tickets, able, rules.tried, state)
+        left = _partition(room, start, size, best, other_top, several)
         # Where growth met no missing value, later ones follow the majority.
-        gaps_right = not gaps_left if gapped[best] else 2 * np.intp(moved) > size
-        nodes[node, TEST], nodes[node, CHILD] = 2 * best + gaps_right, used
-        thresholds[node, THRESHOLD] = threshold
-        removed[best] += scores[best] * mass * scale * scale
-        pending[waiting, 0], pending[waiting, 1], pending[waiting, 3] = used + 1, middle, depth + 1
-        pending_seams[waiting], pending_seams[waiting + 1] = mass, pending_seams[waiting]
-        waiting += 1
-        pending[waiting, 0], pending[waiting, 1] = used, start
-        pending[waiting, 2], pending[waiting, 3] = middle, depth + 1
-        waiting += 1
-        used += 2
+        block, lane = best // WIDTH, 1 << best % WIDTH
+        gaps_right = not sent_left[block] & lane if gapped[block] & lane else 2 * left < size
+        nodes[node, TEST], nodes[node, CHILD], thresholds[node, THRESHOLD] = 2 * best + gaps_right, used, cuts[best]
+        removed[best] += np.float64(scores[best]) * mass * scale * scale
+        pending_seams[top], pending_seams[waiting + 1] = mass, pending_seams[top]
+        _push(pending, waiting, used + 1, start, size - left, other_top, depth + 1)
+        _push(pending, waiting + 1, used, other_top, left, start + size - left, depth + 1)
+        waiting, used = waiting + 2, used + 2
 
-    return nodes[:used].copy(), means[:leaves].copy(), seams[:leaves].copy(), removed
+    _total_leaves(labels, room, leaves)
+    return leaves, removed

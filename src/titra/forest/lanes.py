@@ -16,8 +16,8 @@ from numba.extending import intrinsic, models, overload, register_model
 
 WIDTH = 16
 
-_INDEX = ir.IntType(32)
-_VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+_INDEX, _BITS = ir.IntType(32), ir.IntType(WIDTH)
+_VECTOR, _INTEGERS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(_INDEX, WIDTH)
 
 
 class LanesType(types.Type):
@@ -34,14 +34,19 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(ir.IntType(1), WIDTH) if is_mask else _VECTOR)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any = _VECTOR) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.bitcast(builder.gep(array.data, [arguments[1]]), _VECTOR.as_pointer())
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), kind.as_pointer())
+
+
+def _repeat(builder: Any, value: Any) -> Any:
+    lanes = builder.insert_element(ir.VectorType(value.type, WIDTH)(ir.Undefined), value, _INDEX(0))
+    return builder.shuffle_vector(lanes, lanes, _INTEGERS(None))
 
 
 @intrinsic
 def load(typing: Any, array: Any, offset: Any) -> Any:
-    """The lanes from `offset` on, in a contiguous float32 array of any shape."""
+    """The lanes from `offset` on, in a contiguous array of any shape with 32-bit items."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4)
@@ -60,12 +65,7 @@ def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
 @intrinsic
 def splat(typing: Any, value: Any) -> Any:
     """One number in every lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(_VECTOR(ir.Undefined), arguments[0], _INDEX(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, WIDTH)(None))
-
-    return _lanes(types.float32), emit
+    return _lanes(types.float32), lambda context, builder, signature, given: _repeat(builder, *given)
 
 
 @intrinsic
@@ -74,26 +74,109 @@ def where(typing: Any, mask: Any, yes: Any, no: Any) -> Any:
 
 
 @intrinsic
-def first_true(typing: Any, mask: Any) -> Any:
-    """The lowest lane that is set, or WIDTH."""
+def pick(typing: Any, value: Any, lane: Any) -> Any:
+    return types.float32(_lanes, types.intp), lambda context, builder, signature, given: builder.extract_element(*given)
+
+
+@intrinsic
+def bits(typing: Any, mask: Any) -> Any:
+    """A mask as a number, with lane 0 as its lowest bit."""
+    return types.uint16(_mask), lambda context, builder, signature, given: builder.bitcast(*given, _BITS)
+
+
+@intrinsic
+def has_bit(typing: Any, array: Any, offset: Any, bit: Any) -> Any:
+    """Which of the uint16 from `offset` on have their bit number `bit` set."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lowest = builder.cttz(builder.bitcast(arguments[0], ir.IntType(WIDTH)), ir.IntType(1)(0))
-        return builder.zext(lowest, cgutils.intp_t)
+        kind = ir.VectorType(_BITS, WIDTH)
+        words = builder.load(_address(context, builder, signature, arguments, kind), align=2)
+        wanted = _repeat(builder, builder.shl(_BITS(1), arguments[2]))
+        return builder.icmp_unsigned("!=", builder.and_(words, wanted), kind(None))
+
+    return _mask(array, types.intp, types.uint16), emit
+
+
+@intrinsic
+def first(typing: Any, count: Any) -> Any:
+    """The mask of the first `count` lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.icmp_signed("<", _INTEGERS(list(range(WIDTH))), _repeat(builder, arguments[0]))
+
+    return _mask(types.int32), emit
+
+
+@intrinsic
+def differ(typing: Any, left: Any, right: Any) -> Any:
+    """Which lanes differ in their bits, for integers that travel as floats."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.icmp_unsigned("!=", *(builder.bitcast(lanes, _INTEGERS) for lanes in arguments))
+
+    return _mask(_lanes, _lanes), emit
+
+
+@intrinsic
+def count_true(typing: Any, mask: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.zext(builder.ctpop(builder.bitcast(arguments[0], _BITS)), cgutils.intp_t)
 
     return types.intp(_mask), emit
 
 
 @intrinsic
-def largest(typing: Any, value: Any) -> Any:
-    """The maximum of lanes that hold no NaN."""
+def first_true(typing: Any, mask: Any) -> Any:
+    """The lowest lane that is set, or WIDTH."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(ir.FloatType(), [_VECTOR])
-        reduce = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fmax.v{WIDTH}f32")
-        return builder.call(reduce, arguments, fastmath=("nnan",))
+        return builder.zext(builder.cttz(builder.bitcast(arguments[0], _BITS), ir.IntType(1)(0)), cgutils.intp_t)
 
-    return types.float32(_lanes), emit
+    return types.intp(_mask), emit
+
+
+@intrinsic
+def pack(typing: Any, array: Any, offset: Any, value: Any, mask: Any) -> Any:
+    """Store the masked lanes side by side from `offset` on. The rest of WIDTH places may be overwritten."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes, kept = arguments[2:]
+        if "+avx512f" in context.codegen().magic_tuple()[2].split(","):
+            kind = ir.FunctionType(_VECTOR, [_VECTOR, _VECTOR, kept.type])
+            compress = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.mask.compress.v16f32")
+            packed = builder.call(compress, [lanes, lanes, kept])
+            builder.store(packed, _address(context, builder, signature, arguments), align=4)
+            return
+        # LLVM's own stand-in for that instruction branches on every lane.
+        to, kept = _address(context, builder, signature, arguments, ir.FloatType()), builder.bitcast(kept, _BITS)
+        for lane in range(WIDTH):
+            builder.store(builder.extract_element(lanes, _INDEX(lane)), to)
+            step = builder.and_(builder.lshr(kept, _BITS(lane)), _BITS(1))
+            to = builder.gep(to, [builder.zext(step, cgutils.intp_t)])
+
+    return types.void(array, types.intp, _lanes, _mask), emit
+
+
+def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    """Fold the lanes in halves: a fixed order, so that every processor gives the same number."""
+
+    @intrinsic
+    def reduce(typing: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            lanes = arguments[0]
+            while half := lanes.type.count // 2:
+                halves = (ir.VectorType(_INDEX, half)(list(range(start, start + half))) for start in (0, half))
+                lanes = combine(builder, *(builder.shuffle_vector(lanes, lanes, part) for part in halves))
+            return builder.extract_element(lanes, _INDEX(0))
+
+        return types.float32(_lanes), emit
+
+    return reduce
+
+
+summed = _reduction(lambda builder, a, b: builder.fadd(a, b))
+largest = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+smallest = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 
 
 def _define(symbol: Callable[..., Any], given: LanesType, gives: LanesType, method: str, *test: str) -> None:
@@ -115,3 +198,4 @@ _define(operator.eq, _lanes, _mask, "fcmp_ordered", "==")
 _define(operator.ne, _lanes, _mask, "fcmp_unordered", "!=")
 _define(operator.and_, _mask, _mask, "and_")
 _define(operator.or_, _mask, _mask, "or_")
+_define(operator.xor, _mask, _mask, "xor")

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from titra.arrays import Floats, Integers
-from titra.forest.growing import CHILD, TEST, Rules, grow_tree
-from titra.forest.lanes import WIDTH
+from titra.forest.growing import CHILD, TEST, Room, Rules, grow_tree
+from titra.forest.layout import lay_out
 from titra.forest.walking import add_rows_to_leaves, add_to_leaves, average_leaves, find_leaves
 from titra.parallel import parallel_map, spans
 
@@ -116,28 +117,21 @@ def grow(
     output: Integers | None = None,
 ) -> Grown:
     """Grow `count` trees on every row. Each tree has its own seed, so threads do not change the result."""
-    blocks = _in_blocks(x)
-    target, weight = np.array(target, np.float64), np.array(weight, np.float64)
-    output = np.zeros(len(x), np.int32) if output is None else output.astype(np.int32)
-    outputs = int(output.max()) + 1
-    nodes, means, seams, removed = zip(
-        *parallel_map(
-            lambda seed: grow_tree(blocks, x.shape[1], target, weight, output, outputs, rules, seed),
-            rng.integers(1 << 62, size=count).tolist(),
-        ),
-        strict=True,
-    )
-    trees = Trees.join([Trees(tree, np.zeros(1, np.int32)) for tree in nodes])
-    return Grown(trees, np.concatenate(means)[:, None], np.concatenate(seams), np.sum(removed, axis=0))
+    layout, target_unit, weight_unit = lay_out(x, target, weight, output)
+    # Plain types, because Numba compiles again for each kind of number in a tuple.
+    rules = Rules(*(kind(rule) for kind, rule in zip(Rules.__annotations__.values(), rules, strict=True)))
+    rules = rules._replace(min_split_weight=rules.min_split_weight / weight_unit)
+    seeds = rng.integers(1 << 62, size=count).tolist()
 
+    def grow_span(span: tuple[int, int]) -> list[Grown]:
+        room, grown = Room.of(layout), []
+        for seed in seeds[slice(*span)]:
+            leaves, removed = grow_tree((tuple(layout), tuple(rules), tuple(room)), seed)
+            tree = Trees(room.nodes[: 2 * leaves - 1].copy(), np.zeros(1, np.int32))
+            means = room.totals[:leaves, :1] / room.totals[:leaves, 1:] * target_unit
+            seams = room.seams[:leaves] * weight_unit
+            grown.append(Grown(tree, means, seams, removed * target_unit * weight_unit * target_unit))
+        return grown
 
-def _in_blocks(x: Floats) -> Floats:
-    """[block, row, lane], padded with constant columns, and aligned so that a row's block is one cache line."""
-    shape = (-(-x.shape[1] // WIDTH), len(x), WIDTH)
-    room = np.zeros(np.prod(shape) + WIDTH, np.float32)
-    skip = -room.ctypes.data % (4 * WIDTH) // 4
-    blocks = room[skip : skip - WIDTH].reshape(shape)
-    for index, block in enumerate(blocks):
-        columns = x[:, index * WIDTH : (index + 1) * WIDTH]
-        block[:, : columns.shape[1]] = columns
-    return blocks
+    trees, means, seams, removed = zip(*chain(*parallel_map(grow_span, spans(count, 1))), strict=True)
+    return Grown(Trees.join(trees), np.concatenate(means), np.concatenate(seams), np.sum(removed, axis=0))
