@@ -1,8 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import titra
-from tables import chain, observed, steps
+from tables import chain, observed, sign_task, steps
+from titra.data.encoding import Encoder, StateColumn
 from titra.synthetic import CarOnTheHill, Dosing
 
 
@@ -82,3 +84,53 @@ def test_a_second_stage_may_have_columns_of_its_own():
 
 def test_large_whole_measurements_are_not_identifiers():
     assert not messages(steps([1] * 300).assign(platelets=np.random.default_rng(0).integers(15e4, 4e5, 300)), "stop")
+
+
+@pytest.mark.parametrize("form", [None, "%Y-%m-%d", "%d/%m/%Y %H:%M", "%m/%d/%y", "%d.%m.%Y", "%d %b %Y", "%H:%M"])
+def test_dates_in_the_state_stop_learning_until_the_user_decides(form):
+    frame = sign_task(30)
+    dates = pd.Timestamp("2024-03-28") + pd.to_timedelta(frame.episode % 3 * 25, "h")
+    frame["admitted"] = dates.dt.strftime(form) if form else dates
+    with pytest.raises(titra.TableError, match=r"'admitted' holds dates or times.*--ignore"):
+        titra.Cloning().fit(titra.read(frame))
+    for choice in ("ignore", "categories", "state"):
+        assert "stop" not in [it.level for it in titra.read(frame, **{choice: "admitted"}).findings]
+
+
+@pytest.mark.parametrize("levels", [("1:40", "1:80", "1:160"), ("1-0-1", "1-1-1", "0-0-1"), ("18-30", "31-50", "May")])
+def test_ratios_and_ranges_are_not_dates(levels):
+    frame = sign_task(30).assign(kind=lambda it: np.array(levels)[it.episode % 3])
+    assert not [it for it in titra.read(frame).findings if "dates" in it.message]
+
+
+def test_levels_that_differ_by_case_or_spaces_are_one_level():
+    frame = sign_task(60).assign(ward=lambda it: np.where(it.action == "a", "High care", "Ward"))
+    messy = frame.copy()
+    messy.loc[::4, "ward"] = frame.ward.str.upper().str.replace(" ", "  ")
+    data = titra.read(messy)
+    assert any("differ only by letter case or spaces (2)" in it.message for it in data.findings)
+    clean, merged = (titra.Cloning(trees=5).fit(it) for it in (titra.read(frame), data))
+    assert merged.encoder == clean.encoder
+    pd.testing.assert_frame_equal(merged.recommend(frame.assign(ward=frame.ward.str.lower())), clean.recommend(frame))
+
+
+def test_case_keeps_its_meaning_where_nothing_else_varies():
+    frame = sign_task(30).assign(gene=lambda it: np.array(["AA", "Aa", "aa"])[it.episode % 3])
+    assert Encoder.fit(titra.read(frame)).columns[0] == StateColumn("gene", ("AA", "Aa", "aa"))
+
+
+def test_an_earlier_policy_reads_its_levels_as_it_did():
+    stored = StateColumn("sex", ("M", "F", "m"), has_rare_levels=True)
+    encoded = stored.encode(titra.read(steps([3]).assign(sex=["M", "m", "f"])).state.sex, "")
+    assert encoded.tolist() == [[1, 0, 0], [0, 0, 1], [0, 0, 0]]
+
+
+def test_identifiers_that_differ_by_case_stay_apart_with_a_warning():
+    data = titra.read(steps([1, 1, 1]).assign(episode=["aB3", "Ab3", "c"]))
+    assert data.episodes == 3
+    assert "identifiers that differ only by letter case (1)" in data.findings[0].message
+
+
+def test_too_many_levels_stop_learning():
+    frame = steps([1_500, 1_500]).assign(note=lambda it: "n" + (it.time % 1_001).astype(str))
+    assert "1,001 different texts, and the limit is 1,000" in titra.read(frame).findings[0].message

@@ -5,12 +5,14 @@ import lzma
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import titra
 from tables import sign_task, steps
+from titra.data import delimited
 from titra.data.files import write_table
 
 CLEAN = """\
@@ -53,12 +55,17 @@ SAVED_AS = {
     "thousands": lambda text: text.replace("1071.25", '"1,071.25"'),
     "row index": lambda text: "".join(f"{n or ''},{line}\n" for n, line in enumerate(text.splitlines())),
     "no last line end": str.strip,
+    "old Mac line ends": lambda text: text.replace("\n", "\r"),
+    "a wrapped name": lambda text: text.replace("weight", '"weight\n"'),
 }
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
-def test_a_file_as_people_save_it_reads_the_same(tmp_path, form):
-    assert read_text(tmp_path, SAVED_AS[form](CLEAN)).digest == read_text(tmp_path, CLEAN).digest
+def test_a_file_as_people_save_it_reads_the_same(tmp_path, form, monkeypatch):
+    clean = read_text(tmp_path, CLEAN).digest
+    assert read_text(tmp_path, SAVED_AS[form](CLEAN)).digest == clean
+    monkeypatch.setattr(delimited, "BLOCK", 1)
+    assert read_text(tmp_path, SAVED_AS[form](CLEAN)).digest == clean
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
@@ -71,6 +78,7 @@ def test_every_container_gives_the_same_data(tmp_path):
     sources = [pl.from_pandas(frame), frame.set_index(["episode", "time"]), frame[frame.columns[::-1]]]
     for name in ("t.csv", "t.csv.gz", "t.csv.bz2", "t.csv.xz", "t.zip"):
         frame.to_csv(tmp_path / name)
+    (tmp_path / "t.csv.zst").write_bytes(pa.compress(frame.to_csv().encode(), "zstd", asbytes=True))
     frame.to_parquet(tmp_path / "t.parquet")
     frame.to_excel(tmp_path / "t.xlsx", startrow=2)
     assert {titra.read(it).digest for it in [*sources, *tmp_path.iterdir()]} == {titra.read(frame).digest}
@@ -103,7 +111,9 @@ def test_shuffled_rows_give_the_sorted_result(lengths, seed):
         ("terminal", "done", "--ends outcome"),
     ],
 )
-def test_bad_input_is_pointed_at(tmp_path, old, new, message):
+@pytest.mark.parametrize("block", [1, delimited.BLOCK])
+def test_bad_input_is_pointed_at(tmp_path, old, new, message, block, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK", block)
     with pytest.raises(titra.TableError, match=f"t.csv.*{message}"):
         read_text(tmp_path, CLEAN.replace(old, new))
 
@@ -224,3 +234,33 @@ def test_the_table_decides_what_a_column_cannot(tmp_path):
 
 def test_composed_and_decomposed_accents_are_one_label():
     assert titra.read(steps([2]).assign(action=["s\u00e9dation", "se\u0301dation"])).actions == ("s\u00e9dation",)
+
+
+def test_what_comes_late_in_a_long_file_counts_as_if_it_came_first(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK", 100)
+    monkeypatch.setattr(delimited, "_START", 200)
+    frame = steps([30]).round(4).assign(code=["01"] * 10 + ["Gériatrie", 'two\n"lines"'] * 10)
+    data = read_text(tmp_path, frame.to_csv(index=False), "cp1252")
+    assert data.state.code.tolist() == frame.code.tolist()
+    assert data.digest == titra.read(frame).digest
+
+
+def test_codes_keep_their_spelling_in_learning_and_in_advice(tmp_path):
+    frame = steps([2] * 40).assign(code=["1.10", "1.1"] * 40, action=["a", "b"] * 40)
+    data = read_text(tmp_path, frame.to_csv(), categories="CODE,x", ignore="x")
+    assert list(data.state.code.cat.categories) == ["1.1", "1.10"]
+    assert titra.Cloning(trees=5).fit(data).recommend(tmp_path / "t.csv").p_a.round().tolist() == [1, 0] * 40
+
+
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        (steps([900]).assign(action=lambda it: it.x), "more than 256 different actions.*--bins"),
+        (steps([1_500]).drop(columns="reward"), "no column 'reward'"),
+        (pd.DataFrame(np.zeros((1, 5_001))).rename(columns={0: "episode"}), "5,001 columns, and the limit is 5,000"),
+    ],
+)
+def test_a_long_file_is_refused_from_its_start(tmp_path, monkeypatch, frame, message):
+    monkeypatch.setattr(delimited, "BLOCK", 15_000)
+    with pytest.raises(titra.TableError, match=message):
+        read_text(tmp_path, frame.to_csv(index=False) + "a row that would be refused if it were reached\n")

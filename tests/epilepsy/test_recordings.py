@@ -9,8 +9,9 @@ from neo.io import AxonIO
 
 import titra
 from titra import DataWarning, RecordingError, TitraError
+from titra.data import delimited
 from titra.epilepsy import FeatureStream, Framing, Reading, Rewards, read_log
-from titra.epilepsy.formats import arrays, edf, text
+from titra.epilepsy.formats import arrays, edf
 from titra.epilepsy.recordings import find_recordings, open_recording
 
 NOISE = np.random.default_rng(0).standard_normal(100 * 120).round(3)
@@ -180,10 +181,14 @@ class TestArrays:
             ("Slice 3\nTime;LFP\n", "{t};{comma}\n", "LFP", "utf-8"),
             ('"Time (s)"\t"IN 0"\r\n', "{t}\t{x}\r\n", "in 0", "utf-16"),
             ("", "  {t}   {x:e}\n", 2, "utf-8"),
+            ("", "{comma}\r", None, "utf-8"),
+            ("Time,1,2\n", "{t},0,{x}\n", 2, "utf-8"),
+            ("Time,1\n", "{t},{x}\n", 1, "utf-8"),
+            ("Time (s)\tLFP\n(s)\t(µV)\n", "{t}\t{comma}\n", "lfp", "cp1252"),
         ],
     )
     def test_text_as_people_save_it(self, tmp_path, header, line, channel, encoding, monkeypatch):
-        monkeypatch.setattr(text, "CHUNK", 10_000)
+        monkeypatch.setattr(delimited, "BLOCK", 50_000)
         lines = (line.format(t=at, x=value, comma=str(value).replace(".", ",")) for at, value in enumerate(NOISE))
         (tmp_path / "a.txt").write_bytes((header + "".join(lines)).encode(encoding))
         found = samples(open_recording(tmp_path / "a.txt", channel=channel, sampling_rate=100))
@@ -200,9 +205,23 @@ class TestArrays:
         with pytest.raises(RecordingError, match="does not fit 200 Hz"):
             read_log(tmp_path / "a.csv", Reading(sampling_rate=200))
 
+    @pytest.mark.parametrize(
+        ("content", "channel", "expected"),
+        [
+            ("nan\nNaN\n1\n\n2\n", None, [np.nan, np.nan, 1, np.nan, 2]),
+            ("LFP\n" + "112,250\n-98,500\n" * 9, None, [112.25, -98.5] * 9),
+            ("a b\n1 2\n3\n4 5\n6 7\n8", "b", [2, np.nan, 5, 7, np.nan]),
+            ("LFP,pulse\n" + "3,0\n-2,1\n" * 9, "LFP", [3, -2] * 9),
+        ],
+    )
+    def test_text_keeps_every_sample_in_its_place(self, tmp_path, content, channel, expected):
+        (tmp_path / "a.txt").write_text(content)
+        found = samples(open_recording(tmp_path / "a.txt", channel=channel, sampling_rate=100))
+        np.testing.assert_array_equal(found, expected)
+
     def test_a_word_among_the_samples_and_a_missing_rate_are_named(self, tmp_path):
         (tmp_path / "a.txt").write_text("LFP\n" + "0.5\n" * 200 + "overload\n")
-        with pytest.raises(RecordingError, match="line 202: 'overload'"):
+        with pytest.raises(RecordingError, match="row 202: 'overload'"):
             read_log(tmp_path / "a.txt", Reading(sampling_rate=100))
         with pytest.raises(RecordingError, match="--sampling-rate"):
             read_log(tmp_path / "a.txt")

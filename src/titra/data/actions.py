@@ -38,8 +38,8 @@ def read_actions(table: Table, name: str, bins: Sequence[float] | None) -> tuple
     codes, texts = cells.labels(table, name, "action")
     if len(texts) > MAX_ACTIONS:
         raise TableError(
-            f"{table.source}, column {name!r}: {len(texts):,} different actions, and the limit is "
-            f"{MAX_ACTIONS}. If this is a dose, cut it into levels at edges of your choice: --bins 0,20,40."
+            f"{table.source}, column {name!r}: more than {MAX_ACTIONS} different actions, which is the limit. "
+            "If this is a dose, cut it into levels at edges of your choice: --bins 0,20,40."
         )
     keys = [action_key(text) for text in texts]
     for code, key in enumerate(keys):

@@ -7,18 +7,28 @@ import numpy as np
 import pandas as pd
 
 from titra.data.actions import positions
-from titra.data.encoding import MAX_LEVELS, common_levels
+from titra.data.encoding import MAX_LEVELS, common_levels, merged_spellings
 from titra.data.leaks import leaks
 from titra.data.names import listing
 from titra.data.trajectories import Finding, Trajectories
 from titra.parallel import parallel_map
 
 _SEVERITY = ["stop", "warning", "note"]
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+# A titre such as 1:40 is no time of day, and a code such as 1.2.10 is no date.
+_MOMENT = (
+    rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
+    rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}|-?\d+ days? \+?\d\d:\d\d:\d\d)(?:[ t,.].*)?"
+    r"|[0-2]\d:[0-5]\d|\d\d?:\d\d(?::\d\d\S*|(?::\d\d)? ?[ap]m)"
+)
 
 
-def audit(data: Trajectories, vouched: Sequence[str]) -> tuple[Finding, ...]:
-    columns = parallel_map(lambda name: _column_findings(data, name, name in vouched), data.state)
-    findings = [*_table_findings(data), *(finding for column in columns for finding in column)]
+def audit(
+    data: Trajectories, vouched: Sequence[str], coded: Sequence[str] = (), known: Sequence[Finding] = ()
+) -> tuple[Finding, ...]:
+    """The user listed the columns `vouched` as state and `coded` as categories. Reading found what is `known`."""
+    columns = parallel_map(lambda name: _column_findings(data, name, name in vouched, name in coded), data.state)
+    findings = [*known, *_table_findings(data), *(finding for column in columns for finding in column)]
     return tuple(sorted(findings, key=lambda finding: _SEVERITY.index(finding.level)))
 
 
@@ -63,25 +73,41 @@ def _copied_episodes(data: Trajectories) -> int:
     return int(episodes[data.lengths > 2].drop_duplicates()["content"].duplicated().sum())
 
 
-def _column_findings(data: Trajectories, name: str, vouched: bool) -> list[Finding]:
+def _column_findings(data: Trajectories, name: str, vouched: bool, coded: bool) -> list[Finding]:
     column = data.state[name]
     if column.isna().all():
         return [Finding("note", f"Column {name!r} is empty.")]
-    if column.nunique(dropna=False) == 1:
+    if (column == column.iloc[0]).all():
         return [Finding("note", f"Column {name!r} is constant.")]
-    found = leaks(data, name, vouched)
-    if isinstance(column.dtype, pd.CategoricalDtype) and not any(it.level == "stop" for it in found):
-        common, _ = common_levels(column, data)
+    is_text, found = isinstance(column.dtype, pd.CategoricalDtype), []
+    if is_text and not coded and _are_moments(column.cat.categories):
+        message = (
+            f"Column {name!r} holds dates or times, which would be read as unrelated categories. Turn them into a "
+            f"number, such as hours since admission, or pass --ignore {name!r}, or else --categories {name!r}."
+        )
+        if not vouched:
+            return [Finding("stop", message)]
+        found.append(Finding("warning", message))
+    found += leaks(data, name, vouched)
+    if is_text and not any(it.level == "stop" for it in found):
+        common, _ = common_levels(merged := merged_spellings(column), data)
+        if respelled := len(column.cat.categories) - len(merged.cat.categories):
+            message = f"Column {name!r} has levels that differ only by letter case or spaces ({respelled:,})."
+            found.append(Finding("warning", f"{message} They are merged. If they mean different things, rename them."))
         if len(common) > MAX_LEVELS:
             message = (
                 f"Column {name!r} has {len(common):,} different texts, and the limit is {MAX_LEVELS:,}. "
-                f"Group them, turn dates into numbers, or pass --ignore {name!r}."
+                f"Group them, or pass --ignore {name!r}."
             )
             found.append(Finding("stop", message))
         elif not common.all():
             message = f"Column {name!r} has levels that few patients share ({(~common).sum()}). They are pooled."
             found.append(Finding("note", message))
     return found
+
+
+def _are_moments(levels: pd.Index) -> bool:
+    return bool(np.mean(levels[:1_000].str.fullmatch(f"(?i:{_MOMENT})")) > 0.5)
 
 
 def describe(data: Trajectories) -> dict[str, Any]:
@@ -108,7 +134,7 @@ def describe(data: Trajectories) -> dict[str, Any]:
 
 def _describe_column(name: str, column: pd.Series) -> dict[str, Any]:
     if isinstance(column.dtype, pd.CategoricalDtype):
-        kind, summary = "categories", f"{column.nunique():,} levels"
+        kind, summary = "categories", f"{merged_spellings(column).nunique():,} levels"
     elif column.count() < 20:
         # The quartiles of a handful of values would be those values.
         kind, summary = "numbers", ""

@@ -8,11 +8,9 @@ from pandas.api.types import is_numeric_dtype
 from titra.arrays import Flags, Floats, Integers
 from titra.data.files import FORMULA
 from titra.data.names import FLAG_WORDS, NUMBER, as_written
+from titra.data.numerals import MISSING, MISSING_NUMBER, plain_numbers
 from titra.data.table import Table
 
-# "None" is left out: it is a real treatment, and a real oxygen device.
-MISSING = ["na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "\\n"]
-_MISSING_NUMBER = [*MISSING, "none", "missing", ".", "-", "--", "?", "\N{EN DASH}", "\N{EM DASH}"]
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -33,11 +31,10 @@ def _read_numbers(table: Table, name: str) -> tuple[Floats, Flags]:
         return column.to_numpy(np.float64, na_value=np.nan), np.zeros(len(column), bool)
     if column.dtype.kind == "m":
         return column.dt.total_seconds().to_numpy(), np.zeros(len(column), bool)
-    if isinstance(column.dtype, pd.StringDtype) and not table.decimal_commas:
-        try:
-            return np.asarray(pa.array(column).cast(pa.float64())), np.zeros(len(column), bool)
-        except pa.ArrowInvalid:
-            pass
+    if isinstance(column.dtype, pd.StringDtype):
+        plain = plain_numbers(pa.array(column), decimal_commas=table.decimal_commas)
+        if plain is not None:
+            return plain, np.zeros(len(column), bool)
 
     codes, text = _distinct(column)
     text = text.str.lower().str.replace("\N{MINUS SIGN}", "-")
@@ -45,7 +42,7 @@ def _read_numbers(table: Table, name: str) -> tuple[Floats, Flags]:
     text = _with_decimal_points(table, name, codes, text)
     numeric = text.str.fullmatch(rf"{NUMBER}|[+-]?inf(?:inity)?")
     values = text.where(numeric).astype("float64").fillna(text.map(FLAG_WORDS).astype("float64"))
-    stray = values.isna() & ~text.isin(_MISSING_NUMBER)
+    stray = values.isna() & ~text.isin(MISSING_NUMBER)
     return _spread(values, codes), _spread(stray, codes, 0) > 0
 
 
@@ -125,7 +122,7 @@ def state_column(table: Table, name: str, *, as_categories: bool = False) -> pd.
         values, stray = _read_numbers(table, name)
         if not stray.any():
             table.check(name, np.abs(values) > _LARGEST, "is not a finite number. Correct it, or leave it empty.")
-            return pd.Series(values)
+            return pd.Series(values, copy=False)
         if _mostly_numbers(table.cells[name], stray):
             remedy = f"Correct it or leave it empty. If the column holds categories, pass --categories {name!r}."
             table.check(name, stray, f"is not a number, but much of the column is. {remedy}")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from titra.arrays import Flags, Floats, Integers
-from titra.data.names import listing, name_key, value_key
+from titra.data.names import level_key, listing, name_key, value_key
 from titra.data.trajectories import Trajectories
 from titra.errors import DataWarning, TableError
 
@@ -25,13 +25,27 @@ def common_levels(column: pd.Series, data: Trajectories) -> tuple[Flags, Integer
     return patients >= min(_FEWEST_PATIENTS, data.patients / 2), patients
 
 
+def merged_spellings(column: pd.Series) -> pd.Series:
+    """Each level in its most usual spelling. Where case is all that varies, as in AA, Aa and aa, it has a meaning."""
+    levels, codes = column.cat.categories, column.cat.codes.to_numpy()
+    group, keys = pd.factorize(levels.map(level_key))
+    if len(keys) in (1, len(levels)):
+        return column
+    usual = pd.Series(np.bincount(codes[codes >= 0], minlength=len(levels))).groupby(group).idxmax()
+    return pd.Series(pd.Categorical.from_codes(np.append(group, -1)[codes], levels[usual]), column.index)
+
+
 @dataclass(frozen=True)
 class StateColumn:
-    """`levels` is None for numbers. Levels that are not listed are all read as one further level."""
+    """`levels` is None for numbers. Levels that are not listed are all read as one further level.
+
+    With `any_case`, a level also matches in another letter case or spacing.
+    """
 
     name: str
     levels: tuple[str, ...] | None = None
     has_rare_levels: bool = False
+    any_case: bool = False
 
     @property
     def width(self) -> int:
@@ -50,7 +64,10 @@ class StateColumn:
         codes, values = pd.factorize(column)
         index: dict[object, int] = {value_key(level): code for code, level in enumerate(self.levels)}
         index |= {level: code for code, level in enumerate(self.levels)}
-        known = [index.get(str(value), index.get(value_key(value), len(self.levels))) for value in values]
+        loose = {level_key(level): code for code, level in enumerate(self.levels) if self.any_case}
+        known = [
+            index.get(str(it), loose.get(level_key(it), index.get(value_key(it), len(self.levels)))) for it in values
+        ]
         if self.levels and not self.has_rare_levels and len(self.levels) in known:
             new = [str(value) for value, code in zip(values, known, strict=True) if code == len(self.levels)]
             message = f"{source}, column {self.name!r}: the policy never saw {listing(new)}. Check the spelling."
@@ -75,10 +92,10 @@ class Encoder:
             if column.isna().all():
                 columns.append(StateColumn(name, ()))
             elif isinstance(column.dtype, pd.CategoricalDtype):
-                common, patients = common_levels(column, data)
+                common, patients = common_levels(merged := merged_spellings(column), data)
                 ranked = [code for code in np.argsort(-patients, kind="stable") if common[code]]
-                levels = tuple(column.cat.categories[ranked])
-                columns.append(StateColumn(name, levels, has_rare_levels=not common.all()))
+                levels, any_case = merged.cat.categories, merged.cat.categories.map(level_key).is_unique
+                columns.append(StateColumn(name, tuple(levels[ranked]), not common.all(), any_case))
             else:
                 columns.append(StateColumn(name))
         return cls(tuple(columns), data.staged)

@@ -1,6 +1,7 @@
 """State columns that hold what a clinician could not have known: who the patient is, or what happened next."""
 
 import re
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,11 @@ _OUTCOME = r"die[ds]|dea(th|d)|mortal|expire|surviv|alive|outcome|discharg"
 _IDENTIFIER = r"(.*[_.])?(id|ids|mrn|ssn|uuid|guid|identifier)|(patient|subject|record|stay|case).*(id|no|number)"
 
 
+@lru_cache(maxsize=16)
+def _sample(rows: int) -> Integers:
+    return np.random.default_rng(0).permutation(rows)[:_SAMPLE].copy()
+
+
 def dependence(values: Floats, target: Array, group: Integers, *, ordered: bool) -> float:
     """How nearly `target` is a function of `values`: about 0 if unrelated, and 1 if determined.
 
@@ -24,7 +30,7 @@ def dependence(values: Floats, target: Array, group: Integers, *, ordered: bool)
     """
     if len(values) < _FEWEST:
         return 0.0
-    sample = np.random.default_rng(0).permutation(len(values))[:_SAMPLE]
+    sample = _sample(len(values))
     order = sample[np.argsort(values[sample], kind="stable")]
     _, codes, counts = np.unique(target[order], return_inverse=True, return_counts=True)
     apart = np.diff(group[order]) != 0
@@ -138,7 +144,7 @@ def _gives_away_action(data: Trajectories, values: Floats) -> bool:
     def tells(rows: Integers, lag: int) -> float:
         return dependence(values[rows], data.action[rows - lag], data.episode[rows], ordered=False)
 
-    if tells(np.arange(len(data)), 0) < 0.95:
+    if dependence(values, data.action, data.episode, ordered=False) < 0.95:
         return False
     # The previous action is a legitimate state, however seldom the action changes.
     later = np.flatnonzero(data.step > 0)

@@ -21,6 +21,11 @@ def value_key(value: object) -> float | str:
     return FLAG_WORDS.get(text.casefold(), text)
 
 
+def level_key(level: object) -> str:
+    """Levels of a category match in any letter case and spacing. Codes such as 250.1 and 250.10 stay apart."""
+    return " ".join(str(level).split()).casefold()
+
+
 def as_written(texts: list[str]) -> list[Label]:
     """Numbers in place of text, provided that every one prints back exactly as it was written."""
     if not all(re.fullmatch(NUMBER, text) and len(text) < 19 for text in texts):

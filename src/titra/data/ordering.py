@@ -33,9 +33,15 @@ def ranked_labels(table: Table, name: str, what: str) -> tuple[Integers, Array]:
     return np.argsort(order)[codes], ids.to_numpy()[order]
 
 
+def ordering_columns(table: Table, episode: str, time: str) -> tuple[str, str]:
+    return (
+        table.require(episode, "Name the column that identifies a course of treatment with --episode."),
+        table.require(time, "Name the column that orders an episode's rows with --time."),
+    )
+
+
 def put_in_order(table: Table, episode: str, time: str) -> Order:
-    episode = table.require(episode, "Name the column that identifies a course of treatment with --episode.")
-    time = table.require(time, "Name the column that orders an episode's rows with --time.")
+    episode, time = ordering_columns(table, episode, time)
     codes, ids = ranked_labels(table, episode, "episode")
     moment, *other = moments(table, time)
     rows = np.lexsort((moment, codes))

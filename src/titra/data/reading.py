@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from titra.arrays import Flags, Floats, Integers
 from titra.data import cells
@@ -13,9 +14,9 @@ from titra.data.actions import columns_for_actions, positions, read_actions, rea
 from titra.data.audit import audit
 from titra.data.files import load_table
 from titra.data.names import name_key
-from titra.data.ordering import Order, put_in_order, ranked_labels
+from titra.data.ordering import Order, ordering_columns, put_in_order, ranked_labels
 from titra.data.table import Table
-from titra.data.trajectories import Trajectories
+from titra.data.trajectories import Finding, Trajectories
 from titra.errors import SettingError, TableError
 from titra.parallel import parallel_map
 
@@ -43,15 +44,24 @@ def read(
     Without a terminal column, `ends` says whether episodes ended in an `"outcome"` or at a `"cutoff"`.
     `bins` cuts a dose into actions, each of which includes its upper edge.
     """
-    table = load_table(source, episode)
+
+    def required(table: Table) -> dict[str, str]:
+        return {
+            "action": table.require(action, "Name the column of treatments with --action."),
+            "reward": table.require(reward, "Name the column of rewards with --reward."),
+        }
+
+    def glance(start: Table) -> None:
+        ordering_columns(start, episode, time)
+        if (name := required(start)["action"]) and bins is None:
+            read_actions(start, name, None)
+
+    listed = [categories] if isinstance(categories, str) else categories
+    spelled = [episode, time, action, patient or "patient", terminal or "terminal", *listed]
+    table = load_table(source, episode, texts=[*spelled, *",".join(listed).split(",")], glance=glance)
     ignored = _named(table, ignore, "--ignore")
     order = put_in_order(table, episode, time)
-    roles = {
-        "episode": order.episode_column,
-        "time": order.time_column,
-        "action": table.require(action, "Name the column of treatments with --action."),
-        "reward": table.require(reward, "Name the column of rewards with --reward."),
-    }
+    roles = {"episode": order.episode_column, "time": order.time_column} | required(table)
     for role, name in {"terminal": terminal, "patient": patient, "propensity": propensity}.items():
         if name is not None:
             roles[role] = table.require(name, f"Check --{role}.")
@@ -71,16 +81,11 @@ def read(
     reserved = {*roles.values(), *allowed_names.values()}
     names = _state_names(table, vouched, ignored, roles, reserved)
     coded = _named(table, categories, "--categories")
-    columns = parallel_map(lambda name: cells.state_column(table, name, as_categories=name in coded), names)
 
     data = Trajectories(
         source=table.source,
         actions=actions,
-        state=pd.DataFrame(
-            {name: column.array[order.rows] for name, column in zip(names, columns, strict=True)},
-            index=pd.RangeIndex(len(codes)),
-            copy=False,
-        ),
+        state=_state(table, names, coded, order.rows),
         time=order.time,
         action=codes[order.rows],
         reward=rewards[order.rows],
@@ -98,7 +103,24 @@ def read(
         if (barred := (data.action == code) & ~data.allowed_columns[label]).any():
             problem = "marks the action that was taken in that row as impossible. Correct one of the two."
             table.fail(allowed_names[label], order.rows[barred.argmax()], problem)
-    return replace(data, findings=audit(data, vouched))
+    alike = [it for role in ("episode", "patient") if role in roles for it in _alike(table, roles[role], role)]
+    # The audit needs memory of its own.
+    del table
+    return replace(data, findings=audit(data, vouched, coded, alike))
+
+
+def _state(table: Table, names: list[str], coded: list[str], rows: Integers) -> pd.DataFrame:
+    columns = parallel_map(lambda name: cells.state_column(table, name, as_categories=name in coded).array[rows], names)
+    return pd.DataFrame(dict(zip(names, columns, strict=True)), index=pd.RangeIndex(len(rows)), copy=False)
+
+
+def _alike(table: Table, column: str, role: str) -> list[Finding]:
+    """Identifiers are never merged, because generated ones may differ by letter case alone."""
+    distinct = pd.Series(table.cells[column].unique())
+    if is_numeric_dtype(distinct) or not (count := distinct.astype("str").str.lower().duplicated().sum()):
+        return []
+    message = f"Column {column!r} has identifiers that differ only by letter case ({count:,}). Each is another {role}."
+    return [Finding("warning", f"{message} If they are the same, spell them one way.")]
 
 
 def _named(table: Table, given: Sequence[str], option: str) -> list[str]:

@@ -7,9 +7,11 @@ from typing import NoReturn
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from titra.arrays import Flags, Integers
 from titra.data.names import listing, name_key
+from titra.data.numerals import has_decimal_commas
 from titra.errors import NoRowsError, TableError
 
 MAX_COLUMNS = 5_000
@@ -20,6 +22,8 @@ class Table:
     source: str
     cells: pd.DataFrame
     row_numbers: Integers
+    # The columns that showed it may already be numbers.
+    known_decimal_commas: bool = False
 
     @classmethod
     def tidy(cls, source: str, cells: pd.DataFrame, first_row: int) -> "Table":
@@ -51,8 +55,8 @@ class Table:
     @cached_property
     def decimal_commas(self) -> bool:
         """Whether some column shows that this table writes one half as 0,5."""
-        texts = (column for _, column in self.cells.head(1_000).items() if isinstance(column.dtype, pd.StringDtype))
-        return any(column.str.fullmatch(r"-?(?:0,\d+|\d+,(?:\d{1,2}|\d{4,}))").any() for column in texts)
+        texts = (pa.array(it) for _, it in self.cells.head(1_000).items() if isinstance(it.dtype, pd.StringDtype))
+        return self.known_decimal_commas or has_decimal_commas(texts)
 
     def find(self, name: str) -> str | None:
         return self._by_key.get(name_key(name))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from titra.arrays import Flags, Floats, Integers
 from titra.data.actions import allowed_matrix, one_hot
-from titra.data.encoding import common_levels
+from titra.data.encoding import common_levels, merged_spellings
 from titra.data.trajectories import Trajectories
 from titra.evaluation.scoring import Scorer
 from titra.learn.policy import Policy
@@ -83,7 +83,7 @@ def _distance(one: Floats, other: Floats) -> Floats:
 def _groups(data: Trajectories, name: str) -> tuple[Integers, list[str]]:
     column = data.state[name]
     if isinstance(column.dtype, pd.CategoricalDtype):
-        common, patients = common_levels(column, data)
+        common, patients = common_levels(column := merged_spellings(column), data)
         levels = column.cat.categories[[code for code in np.argsort(-patients)[:6] if common[code]]]
         return levels.get_indexer(column), list(levels)
     edges = np.unique([float(f"{edge:.3g}") for edge in column.quantile([0.2, 0.4, 0.6, 0.8]).dropna()])

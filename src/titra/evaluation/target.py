@@ -62,7 +62,7 @@ class Target:
     @classmethod
     def of_table(cls, source: Any, data: Trajectories) -> "Target":
         """From a table in the layout that `recommend` writes. It may cover more rows than the data."""
-        table = load_table(source, "episode")
+        table = load_table(source, "episode", texts=("episode", "time"))
         order = put_in_order(table, "episode", "time")
         columns = columns_for_actions(table, "p_")
         labels = tuple(columns)

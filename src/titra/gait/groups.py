@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from titra.data.cells import MISSING, whole
+from titra.data.cells import whole
 from titra.data.files import load_table
+from titra.data.numerals import MISSING
 from titra.errors import TableError
 from titra.gait.walk import subject_of
 

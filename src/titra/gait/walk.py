@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from titra.arrays import Floats
-from titra.data.files import COMPRESSED
+from titra.data.delimited import COMPRESSED
 from titra.errors import TableError
 
 FEWEST_STRIDES, MOST_STRIDES = 50, 10_000

@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from titra.data import cells
 from titra.data.files import load_table
 from titra.data.names import name_key
-from titra.data.table import Table
 
 BUILT_IN = Path(__file__).with_name("items.csv")
 EVENTS = "propofol", "ventilation", "intubation", "extubation", "ventilator", "oxygen_therapy"
@@ -54,12 +53,8 @@ def _read(path: Path) -> pd.DataFrame:
     for name, default in _NUMBERS.items():
         rules[name] = default
         if found := table.find(name):
-            given = table.cells[found].notna().to_numpy()
-            rules.loc[given, name] = cells.numbers(
-                Table(table.source, table.cells[given], table.row_numbers[given]),
-                found,
-                "Give a number, or leave it empty.",
-            )
+            given = cells.optional_numbers(table, found, "Give a number, or leave it empty.")
+            rules[name] = np.where(np.isnan(given), default, given)
     if found := table.find("low"):
         table.check(found, (rules["low"] > rules["high"]).to_numpy(), "is above `high`. Swap the two.")
     for name in ("text", "except_text"):

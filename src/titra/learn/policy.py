@@ -77,7 +77,8 @@ class Policy:
         `p_<action>` is the policy itself, and `action` is the most probable one. `decided` is 0 where an earlier
         decision is held. A frame's advice carries that frame's row labels, so it can be joined back.
         """
-        source = load_table(table, episode)
+        texts = [episode, time, *(column.name for column in self.encoder.columns if column.levels is not None)]
+        source = load_table(table, episode, texts=texts)
         order = put_in_order(source, episode, time)
         step, state = steps(order.offsets), {}
         for column in self.encoder.columns:

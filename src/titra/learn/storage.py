@@ -143,7 +143,12 @@ def _assemble(about: dict[str, Any], arrays: dict[str, Array]) -> Policy:
     """Build the policy, checking everything that a compiled kernel will index with."""
     actions, restricted = tuple(about["actions"]), tuple(map(int, about["restricted"]))
     columns = (
-        StateColumn(str(it["name"]), None if it["levels"] is None else tuple(it["levels"]), it["has_rare_levels"])
+        StateColumn(
+            str(it["name"]),
+            None if it["levels"] is None else tuple(it["levels"]),
+            it["has_rare_levels"],
+            it.get("any_case", False),
+        )
         for it in about["encoder"]["columns"]
     )
     encoder = Encoder(tuple(columns), bool(about["encoder"]["step"]))

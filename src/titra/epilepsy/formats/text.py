@@ -1,89 +1,72 @@
 """Samples as text, a column for each channel."""
 
-import csv
-import re
 from collections.abc import Iterator
-from functools import partial
-from itertools import islice
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from titra.arrays import Floats
-from titra.data.names import NUMBER, name_key
+from titra.data import cells
+from titra.data.delimited import Layout
+from titra.data.headless import CLOCK
+from titra.data.numerals import plain_numbers
+from titra.data.table import Table
 from titra.epilepsy.formats.recording import CHUNK, Recording, Stretch, choose_channel
-from titra.errors import RecordingError
-
-_HEADER_WITHIN = 50
-_SAMPLE = rf"{NUMBER}|[+-]?\d+,\d+(?:e[+-]?\d+)?|nan|na|"
-_SAMPLE_OR_DATE = re.compile(rf"{_SAMPLE}|[\d./ t-]*\d:\d[\d:.z+-]+", re.IGNORECASE)
-_TIME = re.compile(r"(?:t|times?|timestamps?|seconds)(?![a-z0-9])")
+from titra.errors import RecordingError, TableError
 
 
 def read(path: Path, channel: str | None, sampling_rate: float) -> Recording:
     """Lines above the first numbers are a header. A column of times is checked, and shows where the gaps are."""
-    with path.open("rb") as raw:
-        encoding = "utf-16" if raw.read(2) in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    with path.open(encoding=encoding, errors="replace") as file:
-        lines = [line.strip("\r\n ") for line in islice(iter(partial(file.readline, 1 << 16), ""), 2 * _HEADER_WITHIN)]
-    body = "\n".join(lines[len(lines) // 2 :])
-    mark = next((mark for mark in ";\t, " if mark in body), ";")
-    rows = [
-        [it.strip() for it in next(csv.reader([line], delimiter=mark, skipinitialspace=True), [])] for line in lines
-    ]
-    numeric = (at for at, row in enumerate(rows) if any(row) and all(map(_SAMPLE_OR_DATE.fullmatch, row)))
-    if (first := next(numeric, None)) is None:
-        raise RecordingError(f"{path} has no row of numbers in its first lines. Save a column for each channel.")
-    headers = [row for row in rows[:first] if len(row) == len(rows[first])]
-    if first and not headers and mark == "," and len(rows[first]) == 2:
-        # Under a single name, the comma can only be a decimal one.
-        mark, headers = ";", [[lines[first - 1]]]
-    # A row of units may follow the names.
-    named = [row for row in headers if any(_TIME.match(key) or key == name_key(channel) for key in map(name_key, row))]
-    names = (named or headers or [[str(at + 1) for at in range(len(rows[first]))]])[-1]
-    clock = next((at for at, name in enumerate(names) if _TIME.match(name_key(name))), None)
+    with _as_recording():
+        layout = Layout.of(path, None)
+    names = [name.strip() for name in layout.names]
+    clock = next((at for at, name in enumerate(names) if CLOCK.match(name)), None)
     column = choose_channel(path, ["-" if at == clock and not channel else it for at, it in enumerate(names)], channel)
 
     def chunks() -> Iterator[Floats]:
-        with pd.read_csv(
-            path,
-            sep=r"\s+" if mark == " " else mark,
-            decimal="," if mark != "," and "," in body else ".",
-            names=range(len(names)),
-            skiprows=first,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            encoding=encoding,
-            encoding_errors="replace",
-            chunksize=CHUNK // 4 // len(names),
-            low_memory=False,
-        ) as parts:
-            timeline = _Timeline(path, sampling_rate)
-            for part in parts:
-                samples = _numbers(path, part[column], first)
-                yield from [samples] if clock is None else timeline.with_gaps(part[clock], samples)
+        timeline, first_row = _Timeline(path, sampling_rate), layout.first_row
+        with _as_recording():
+            for block in layout.blocks(lenient=True):
+                if (samples := _numbers(block.column(column))) is None:
+                    text = pd.DataFrame({names[column]: block.column(column).to_pandas()})
+                    table = Table(str(path), text, first_row + np.arange(len(block)))
+                    samples = cells.optional_numbers(table, names[column], "Correct it, or leave it empty.")
+                yield from [samples] if clock is None else timeline.with_gaps(_times(block.column(clock)), samples)
+                first_row += len(block)
 
     return Recording(path, names[column], sampling_rate, [Stretch(0.0, chunks)])
 
 
-def _numbers(path: Path, cells: pd.Series, header_lines: int) -> Floats:
-    if cells.dtype.kind not in "iuf":
-        row = (~cells.fillna("").astype(str).str.strip().str.fullmatch(_SAMPLE, case=False)).idxmax()
-        where = f"{path}, line {header_lines + row + 1}"
-        raise RecordingError(f"{where}: {cells[row]!r} is not a number. Correct it, or leave it empty.")
-    return cells.to_numpy(float)
+@contextmanager
+def _as_recording() -> Iterator[None]:
+    try:
+        yield
+    except TableError as error:
+        raise RecordingError(str(error)) from error
+
+
+def _numbers(text: pa.ChunkedArray) -> Floats | None:
+    """Instruments write no thousands separators, so a comma is a decimal one."""
+    numbers = plain_numbers(text, decimal_commas=False)
+    return plain_numbers(text, decimal_commas=True) if numbers is None else numbers
+
+
+def _times(text: pa.ChunkedArray) -> Floats:
+    if (numbers := _numbers(text)) is not None:
+        return numbers
+    stamps = pd.to_datetime(text.to_pandas(), format="mixed", utc=True)
+    return (stamps - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
 
 
 class _Timeline:
     def __init__(self, path: Path, sampling_rate: float) -> None:
         self._path, self._rate, self._interval, self._last = path, sampling_rate, 0.0, np.nan
 
-    def with_gaps(self, stamps: pd.Series, samples: Floats) -> Iterator[Floats]:
+    def with_gaps(self, times: Floats, samples: Floats) -> Iterator[Floats]:
         """The samples, with NaN for the time that the stamps skip."""
-        if stamps.dtype.kind not in "iuf":
-            stamps = (pd.to_datetime(stamps, format="mixed", utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-        times = stamps.to_numpy(float)
         self._interval = self._interval or self._unit(times) / self._rate
         steps, self._last = np.diff(times, prepend=self._last) / self._interval, times[-1]
         # Stamps are often rounded, so a few samples' worth is no gap.

@@ -1,0 +1,187 @@
+"""Text files of cells, read a block at a time, so that memory holds the numbers and not their text."""
+
+import bz2
+import codecs
+import csv
+import gzip
+import io
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from titra.data import headless
+from titra.data.names import name_key
+from titra.data.table import require_width
+from titra.errors import TableError
+
+HEADER_WITHIN = 50
+BLOCK = 1 << 23
+
+_START = 1 << 20
+_LONGEST_ROW = 1 << 24
+
+
+@contextmanager
+def _unzip(path: Path) -> Iterator[IO[bytes]]:
+    with zipfile.ZipFile(path) as archive:
+        files = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+        if len(files) != 1:
+            raise zipfile.BadZipFile(f"it holds {len(files)} files, not one")
+        with archive.open(files[0]) as file:
+            yield file
+
+
+_OPENERS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _unzip,
+    ".zst": lambda path: pa.input_stream(str(path), "zstd"),
+}
+COMPRESSED = tuple(_OPENERS)
+
+
+def _as_windows(error: Any) -> tuple[str, int]:
+    """The start of a file tells its encoding, unless its first accent comes later."""
+    return error.object[error.start : error.end].decode("cp1252"), error.end
+
+
+codecs.register_error("titra.cp1252", _as_windows)
+
+
+def unreadable(path: Path, cause: object) -> TableError:
+    return TableError(f"{path} cannot be read as a table ({cause}). If it is cut short, copy or export it again.")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        with _OPENERS.get(path.suffix.lower(), lambda it: it.open("rb"))(path) as file:
+            yield file
+    except (EOFError, UnicodeError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise unreadable(path, error) from error
+
+
+def names_in(row: list[str], key: str) -> int:
+    """The row's width if it names the column `key`, else 0."""
+    return len(row) if name_key(key) in map(name_key, row) else 0
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`above` counts the lines down to the end of the header, and `first_row` is as a spreadsheet numbers it."""
+
+    path: Path
+    encoding: str
+    mark: str
+    names: list[str]
+    above: int
+    first_row: int
+
+    @classmethod
+    def of(cls, path: Path, key: str | None) -> "Layout":
+        """The header is the first row that names the column `key`. With no `key`, it is above a block of numbers."""
+        encoding, lines = _start(path)
+        if key is None:
+            mark = headless.separator(lines)
+            rows = [_row([line.strip() if mark == " " else line], mark)[0] for line in lines]
+            (header, names), height = headless.header(path, rows), 1
+        else:
+            readings = [(at, mark, *_row(lines[at:], mark)) for at in range(len(lines)) for mark in ",;\t|"]
+            # Without the key column the widest row stands in, so that the error can list what is there.
+            header, mark, names, height = max(readings, key=lambda it: (names_in(it[2], key) > 1, len(it[2]), -it[0]))
+        require_width(str(path), len(names))
+        return cls(path, encoding, mark, names, header + height, header + 2)
+
+    def blocks(self, *, lenient: bool = False) -> Iterator[pa.Table]:
+        """The cells as text, in at least one block. An empty line is a row, and `lenient` fills up short ones."""
+        with _opened(self.path) as raw, io.TextIOWrapper(raw, self.encoding, "titra.cp1252") as file:
+            for _ in range(self.above):
+                file.readline()
+            first_row, text = self.first_row, _whole_rows(file) or "\n"
+            while text:
+                block = self._parse(text.removesuffix("\n"), first_row, lenient)
+                yield block
+                first_row, text = first_row + len(block), _whole_rows(file)
+
+    def _parse(self, text: str, first_row: int, lenient: bool) -> pa.Table:
+        mark, width = self.mark, len(self.names)
+        if mark == " ":
+            text, mark = "\n".join("\t".join(line.split()) for line in text.split("\n")), "\t"
+
+        def ragged(row: Any) -> str:
+            if row.text.strip(mark + " \t\x1a"):
+                faults.append(row)
+                return "error"
+            return "skip"
+
+        faults: list[Any] = []
+        positions, content = [str(position) for position in range(width)], f"{text}\n".encode()
+        try:
+            return arrow_csv.read_csv(
+                pa.BufferReader(content),
+                arrow_csv.ReadOptions(use_threads=False, block_size=len(content), column_names=positions),
+                arrow_csv.ParseOptions(
+                    delimiter=mark, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=ragged
+                ),
+                arrow_csv.ConvertOptions(
+                    column_types=dict.fromkeys(positions, pa.large_string()), null_values=[""], strings_can_be_null=True
+                ),
+            )
+        except pa.ArrowInvalid:
+            if not faults:
+                raise
+            if lenient:
+                filled = (line + mark * (width - 1 - line.count(mark)) for line in text.split("\n"))
+                return replace(self, mark=mark)._parse("\n".join(filled), first_row, False)
+            raise TableError(
+                f"{self.path}, row {first_row + faults[0].number - 1}: {faults[0].actual_columns} cells where the "
+                f"{'header' if self.above else 'table'} has {width}. Look for a stray {self.mark!r} or quote, a note "
+                "under the table, or a file cut short."
+            ) from None
+
+
+def _start(path: Path) -> tuple[str, list[str]]:
+    """The file's encoding, and its first lines."""
+    from charset_normalizer import from_bytes
+
+    with _opened(path) as file:
+        raw = file.read(_START)
+    if len(raw) == _START and b"\0" not in raw:
+        # The last character of UTF-8 may have been cut in two.
+        raw = raw.rstrip(bytes(range(128, 256)))
+    decoded = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if decoded is None:
+        raise TableError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
+    lines = re.split(r"\r\n?|\n", str(decoded), maxsplit=HEADER_WITHIN)[:HEADER_WITHIN]
+    if not any(line.strip() for line in lines):
+        raise TableError(f"{path} is empty.")
+    return decoded.encoding.replace("utf_8", "utf_8_sig"), lines
+
+
+def _row(lines: list[str], mark: str) -> tuple[list[str], int]:
+    """The first row's cells, and how many lines it takes. A spreadsheet's wrapped name runs over several."""
+    reader = csv.reader((line + "\n" for line in lines), delimiter=mark, skipinitialspace=True)
+    try:
+        return [re.sub(r"\s*\n\s*", " ", cell) for cell in next(reader)], reader.line_num
+    except csv.Error:
+        return [], 1
+
+
+def _whole_rows(file: IO[str]) -> str:
+    """About a block of text that ends with a row, and so not inside quotes."""
+    parts = [file.read(BLOCK), file.readline()]
+    quotes, length = sum(part.count('"') for part in parts), 0
+    while quotes % 2 and length < _LONGEST_ROW and (line := file.readline()):
+        parts.append(line)
+        quotes, length = quotes + line.count('"'), length + len(line)
+    return "".join(parts)
