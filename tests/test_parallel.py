@@ -4,6 +4,7 @@ import threading
 import time
 
 import pytest
+from threadpoolctl import ThreadpoolController
 
 from titra import SettingError
 from titra.parallel import distribute, parallel_map, workers
@@ -52,6 +53,20 @@ def test_large_jobs_take_turns_with_the_threads_inside():
 
     with workers(4):
         assert distribute(job, None, "abc", memory=6 << 30) == [([it], it) for it in "abc"]
+
+
+def test_matrix_products_use_one_thread_and_get_theirs_back():
+    import numpy
+
+    blas = ThreadpoolController().select(user_api="blas").lib_controllers
+    if not (own := [it for it in blas if numpy.__name__ in it.filepath]):
+        pytest.skip("NumPy has no BLAS of its own")
+    with ThreadpoolController().limit(limits=2):
+        with workers(2):
+            with workers(None):
+                pass
+            assert own[0].num_threads == 1
+        assert own[0].num_threads == 2
 
 
 def test_each_job_is_announced_as_it_ends():

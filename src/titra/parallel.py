@@ -6,7 +6,7 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
-from threading import Event, get_ident
+from threading import Event, Lock, get_ident
 from typing import Any, TypeAlias, TypeVar
 
 from titra.errors import SettingError
@@ -28,6 +28,39 @@ _interrupted: ContextVar[Event | None] = ContextVar("interrupted", default=None)
 remote: ContextVar[Remote | None] = ContextVar("remote", default=None)
 
 
+class _SerialBlas:
+    """One thread for NumPy's matrix products, while any thread is in the block.
+
+    Their last digits depend on the number of threads, which differs between machines and on a cluster's workers.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users = Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = _libraries().limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+@cache
+def _libraries() -> Any:
+    import numpy  # noqa: F401 (only libraries that are loaded can be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+_serial_blas = _SerialBlas()
+
+
 @contextmanager
 def workers(jobs: int | None) -> Iterator[None]:
     """Use `jobs` threads inside the block. -1 is every core, -2 all but one; None changes nothing."""
@@ -35,7 +68,8 @@ def workers(jobs: int | None) -> Iterator[None]:
         raise SettingError("jobs cannot be 0. Give a number of threads, or -1 for every core.")
     token = _jobs.set(_jobs.get() if jobs is None else jobs if jobs > 0 else max(1, CORES + 1 + jobs))
     try:
-        yield
+        with _serial_blas:
+            yield
     finally:
         _jobs.reset(token)
 
@@ -83,7 +117,9 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], at_o
 
     A map inside a map does its own work, helped by whichever threads are idle. So a few long jobs fill the cores.
     """
-    items = list(items)
+    stop_if_interrupted()
+    if len(items := list(items)) < 2:
+        return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
     order, errors, helpers = iter(range(len(items))), dict[int, Exception](), list[Future[None]]()
     width, pool = min(_jobs.get(), len(items), at_once or len(items)), _pool(_jobs.get(), os.getpid())
@@ -134,7 +170,7 @@ def distribute(
     `finished` is called in this process as each job ends.
     """
     items, at_once, results = list(items), max(1, _ROOM // max(memory, 1)), {}
-    with stage(label, len(items)) as advance:
+    with _serial_blas, stage(label, len(items)) as advance:
 
         def record(place: int, result: Result) -> None:
             results[place] = result
