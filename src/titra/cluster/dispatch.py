@@ -1,5 +1,6 @@
 """The caller's side of a cluster: connecting, checking the workers, and handing out jobs."""
 
+import logging
 import time
 import warnings
 from collections import Counter, deque
@@ -10,8 +11,8 @@ from pkgutil import resolve_name
 from typing import Any, Self
 
 import cloudpickle
-from distributed import Client, Future, KilledWorker
-from distributed.comm import CommClosedError
+from distributed import Client, Future, KilledWorker, Security
+from distributed.comm import CommClosedError, get_address_host_port
 
 from titra.cluster import tasks
 from titra.errors import SettingError, TitraError
@@ -31,14 +32,24 @@ def connected(scheduler: object) -> Iterator[Client]:
     if not isinstance(scheduler, str) or not scheduler.strip():
         raise SettingError(f"scheduler must be a Dask Client or an address such as tcp://host:8786, not {scheduler!r}.")
     try:
+        # Asked first, because a Client that fails on either holds up the program's exit.
+        get_address_host_port(scheduler)
+        if scheduler.startswith(("tls:", "wss:")) and not Security().get_connection_args("client")["ssl_context"]:
+            raise ValueError("Dask's configuration names no TLS certificates")
         client = Client(scheduler, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise SettingError(
             f"Cannot reach a Dask scheduler at {scheduler}: {str(error).rstrip('.')}. "
             "Give the address that `dask scheduler` prints, such as tcp://host:8786."
         ) from error
-    with client:
+    try:
         yield client
+    finally:
+        # Closing after the scheduler has died logs a traceback, on top of our own message.
+        log = logging.getLogger("distributed.client")
+        disabled, log.disabled = log.disabled, True
+        client.close()
+        log.disabled = disabled
 
 
 class Dispatcher:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from titra.epilepsy.events import Events
 from titra.epilepsy.logs import MOST_FOLDS, Log
 from titra.forest.growing import Rules
 from titra.forest.trees import Trees, grow
+from titra.parallel import distribute
 
 _TREES = 50
 _MOST_FRAMES = 200_000
@@ -96,8 +98,12 @@ def held_out_agreement(logs: Sequence[Log], seed: int) -> Agreement | None:
     """How detectors do on slices that they were not learned from, if there are two or more."""
     if (count := min(len(logs), MOST_FOLDS)) < 2:
         return None
-    parts = []
-    for fold in range(count):
-        detector = Detector.fit([log for at, log in enumerate(logs) if at % count != fold], seed)
-        parts += [Agreement.of(detector.detect(log.features), log.seizure) for log in logs[fold::count]]
-    return Agreement._make(np.sum(parts, axis=0).tolist())
+    folds = [range(fold, len(logs), count) for fold in range(count)]
+    memory = 3 * sum(log.features.nbytes for log in logs)
+    parts = distribute(partial(_held_out, seed), logs, folds, label="Testing the detector", memory=memory)
+    return Agreement._make(np.concatenate(parts).sum(axis=0).tolist())
+
+
+def _held_out(seed: int, logs: Sequence[Log], left_out: range) -> list[Agreement]:
+    detector = Detector.fit([log for at, log in enumerate(logs) if at not in left_out], seed)
+    return [Agreement.of(detector.detect(logs[at].features), logs[at].seizure) for at in left_out]

@@ -18,8 +18,8 @@ from titra.epilepsy.logs import MOST_FOLDS, RECENT_NAMES, Log
 from titra.epilepsy.pacing import choose
 from titra.epilepsy.protocols import Method
 from titra.learn.policy import Policy
-from titra.parallel import parallel_map
-from titra.progress import stage
+from titra.parallel import distribute
+from titra.studies.fits import Job, fit_all
 
 # The policy that never saw a slice, and the one learned from them all, whose estimates are only a check.
 POLICY, SAVED = "policy", "saved"
@@ -56,27 +56,32 @@ class Folds:
         # Episodes were numbered in the order of the logs.
         row_fold = fold.repeat([log.continues.sum() for log in self.logs])
         episode_fold = row_fold[everything.periods.first][np.array(data.episode_ids, int)]
+        jobs = [Job(episode_fold != left_out, (learner,)) for left_out in range(count + 1)]
+        *policies, saved = (policy for (policy,) in fit_all(data, jobs, "Leaving out each slice"))
+        judge = _Judge(policies, saved, rates, seizure_frames, self.best, self.seed)
+        slices = zip(self.logs, fold.tolist(), strict=True)
+        return saved, distribute(_Judge.estimate, judge, slices, label="Estimating on each slice")
 
-        def learn(left_out: int) -> Policy:
-            policy = learner.fit(data.select(episode_fold != left_out), progress=False)
-            advance()
-            return policy
 
-        def estimate(at: int) -> HeldOut:
-            compared = {POLICY: policies[fold[at]], SAVED: policies[count]}
-            return self._estimate(self.logs[at], compared, rates, seizure_frames)
+@dataclass(frozen=True, eq=False)
+class _Judge:
+    """What every slice's estimates share. `policies[fold]` never saw that fold's slices."""
 
-        with stage("Leaving out each slice", count + 1) as advance:
-            policies = parallel_map(learn, range(count + 1))
-            return policies[count], parallel_map(estimate, range(len(self.logs)))
+    policies: Sequence[Policy]
+    saved: Policy
+    rates: Floats
+    seizure_frames: float
+    best: float
+    seed: int
 
-    def _estimate(self, log: Log, policies: dict[str, Policy], rates: Floats, seizure_frames: float) -> HeldOut:
-        decisions, state, hold = Decisions.of([log]), log.state(recent=True)[log.continues], policies[POLICY].hold
-        chosen: dict[float | str, Floats] = {rate: np.full(len(state), rate) for rate in rates.tolist()}
-        chosen |= {name: choose(policy, state) for name, policy in policies.items()}
-        model = FittedEvaluation.fit(decisions, state, hold, seizure_frames, np.random.default_rng(self.seed))
+    def estimate(self, held_out: tuple[Log, int]) -> HeldOut:
+        (log, fold), rates = held_out, self.rates.tolist()
+        decisions, state, hold = Decisions.of([log]), log.state(recent=True)[log.continues], self.saved.hold
+        chosen: dict[float | str, Floats] = {rate: np.full(len(state), rate) for rate in rates}
+        chosen |= {POLICY: choose(self.policies[fold], state), SAVED: choose(self.saved, state)}
+        model = FittedEvaluation.fit(decisions, state, hold, self.seizure_frames, np.random.default_rng(self.seed))
         found: dict[str, dict[float | str, Measures]] = {
-            "observed": {rate: estimates.observed(decisions, rate) for rate in rates.tolist()},
+            "observed": {rate: estimates.observed(decisions, rate) for rate in rates},
             "rejection": {name: estimates.rejection_sampling(decisions, it, hold) for name, it in chosen.items()},
             "fitted": {
                 name: model.measures(it, self.best if isinstance(name, str) else name) for name, it in chosen.items()

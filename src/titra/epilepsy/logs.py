@@ -17,8 +17,7 @@ from titra.epilepsy.formats.recording import Recording
 from titra.epilepsy.recordings import chunks, events_file, open_recording, require_rate
 from titra.epilepsy.rewards import Rewards
 from titra.errors import DataWarning, RecordingError
-from titra.parallel import parallel_map
-from titra.progress import stage
+from titra.parallel import distribute, parallel_map
 
 # Beyond this many slices, several are left out at once.
 MOST_FOLDS = 10
@@ -169,8 +168,24 @@ def read_log(
 
 
 def read_logs(paths: Sequence[Path], reading: Reading | None = None) -> list[Log]:
-    with stage(f"Reading {len(paths)} recordings"):
-        logs = parallel_map(lambda path: read_log(path, reading), paths)
+    """A cluster's workers read the recordings that they can see, and this machine reads the rest."""
+    files = [(path, _stamps(path)) for path in paths]
+    seen = distribute(_read_if_same, (Path.cwd(), reading), files, label=f"Reading {len(paths)} recordings")
+    logs = parallel_map(lambda at: seen[at] or read_log(paths[at], reading), range(len(paths)))
     for log in logs:
         log.require_like(logs[0])
     return logs
+
+
+def _read_if_same(caller: tuple[Path, Reading | None], file: tuple[Path, object]) -> Log | None:
+    (folder, reading), (path, stamps) = caller, file
+    path = path if folder == Path.cwd() else folder / path
+    return read_log(path, reading) if stamps and stamps == _stamps(path) else None
+
+
+def _stamps(path: Path) -> list[tuple[int, int]]:
+    """The size and time of a recording and its labels. Another machine may have other files under the same names."""
+    try:
+        return [(it.st_size, it.st_mtime_ns) for it in map(Path.stat, filter(None, (path, events_file(path))))]
+    except OSError:
+        return []

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from titra.atomic import write_files
+from titra.cluster import Scheduler, on_cluster
 from titra.epilepsy import easing, traces
 from titra.epilepsy.comparison import Comparison, Finding, Scale
 from titra.epilepsy.controller import Controller
@@ -30,6 +31,7 @@ from titra.learn.policy import Policy
 from titra.parallel import workers
 from titra.progress import show_progress
 from titra.report.sentences import verdict_sentence
+from titra.studies.cache import resumable
 from titra.studies.result import plain, study_files, versions
 
 MOST_RATES = 12
@@ -69,6 +71,7 @@ def run_study(
     *,
     seed: int = 0,
     jobs: int | None = None,
+    scheduler: Scheduler = None,
     progress: bool = True,
 ) -> Result:
     """Learn a policy from every recording in `folder`, and estimate it by leaving out one at a time."""
@@ -77,7 +80,7 @@ def run_study(
     if len(paths := find_recordings(folder)) < 2:
         raise RecordingError(f"{folder} holds one slice, {paths[0].name}. Leaving one out needs at least two.")
     simulation = Simulation.behind(folder, [path.stem for path in paths])
-    with workers(jobs), show_progress(progress):
+    with workers(jobs), show_progress(progress), on_cluster(scheduler), resumable():
         return _study(folder, read_logs(paths, reading), simulation, method, seed)
 
 

@@ -7,12 +7,14 @@ from titra.gait.features import autocorrelation
 from titra.gait.objective import Objective
 from titra.gait.settings import Search
 from titra.gait.weights import Weights
+from titra.parallel import stop_if_interrupted
 
 
 def random_search(objective: Objective, search: Search, random: np.random.Generator) -> Weights:
     """The least mean error among as many candidates as the genetic search tries: the base, then uniform draws."""
 
     def leader(generation: int) -> tuple[float, Floats]:
+        stop_if_interrupted()
         genes = objective.sample(search.population, random, with_base=generation == 0)
         errors = objective.errors(genes).mean(axis=1)
         return errors.min(), genes[errors.argmin()]

@@ -15,6 +15,7 @@ from titra.gait.network import simulate
 from titra.gait.objective import Objective
 from titra.gait.settings import Search
 from titra.gait.weights import Weights
+from titra.parallel import stop_if_interrupted
 
 LONG_RUN = 5_000
 
@@ -72,6 +73,7 @@ def genetic_search(objective: Objective, search: Search, random: np.random.Gener
     algorithm.setup(_Features(objective), termination=("n_gen", search.generations), seed=random.integers(2**32))
     finalists: set[Any] = set()
     while algorithm.has_next():
+        stop_if_interrupted()
         algorithm.next()
         finalists.update(algorithm.pop[:1] if finalists else algorithm.pop)
     ranked = sorted(finalists | set(algorithm.pop), key=lambda it: (it.F.mean(), it.X.tobytes()))

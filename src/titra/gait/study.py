@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from titra.cluster import Scheduler, on_cluster
 from titra.errors import ConvergenceWarning, SettingError, require_whole
 from titra.gait.cohort import Cohort
 from titra.gait.features import named
@@ -17,8 +18,8 @@ from titra.gait.search import LONG_RUN
 from titra.gait.settings import Search
 from titra.gait.walk import Walk
 from titra.gait.weights import Weights
-from titra.parallel import parallel_map, workers
-from titra.progress import show_progress, stage
+from titra.parallel import distribute, workers
+from titra.progress import show_progress
 from titra.studies.result import plain, versions
 
 
@@ -32,6 +33,7 @@ def run_study(
     patient_base: str | None = None,
     seed: int = 0,
     jobs: int | None = None,
+    scheduler: Scheduler = None,
     progress: bool = True,
 ) -> Result:
     """Train a network on one healthy person and one on a patient, then adjust them to everyone in their groups.
@@ -46,19 +48,12 @@ def run_study(
     roles, ungrouped = assign(
         cohort, {"healthy": healthy, "patients": patients}, {"healthy": healthy_base, "patients": patient_base}
     )
-    with workers(jobs), show_progress(progress):
-        with stage("Training the base networks"):
-            trained = parallel_map(lambda role: fit_base(role.base, seed), roles)
+    with workers(jobs), show_progress(progress), on_cluster(scheduler):
+        trained = distribute(_fit_base, seed, [role.base for role in roles], label="Training the base networks")
         bases = {role.name: Base(role.base.subject, it) for role, (it, _) in zip(roles, trained, strict=True)}
         members = [(walk, role) for role in roles for walk in role.walks]
-        with stage("Fitting the subjects", len(members)) as advance:
-
-            def fit(member: tuple[Walk, Role]) -> tuple[Weights, dict[str, Any]]:
-                found = fit_subject(*member, bases[member[1].name].weights, search, seed)
-                advance()
-                return found
-
-            fits = parallel_map(fit, members)
+        shared = members, bases, search, seed
+        fits = distribute(_fit_member, shared, range(len(members)), label="Fitting the subjects")
 
     settings = plain(asdict(search) | {"foot": cohort.foot, "seed": seed})
     fitted = {
@@ -81,6 +76,18 @@ def run_study(
         "versions": versions("jax", "numpy", "optax", "pymoo"),
     }
     return Result(model, plain(results))
+
+
+def _fit_base(seed: int, walk: Walk) -> tuple[Weights, dict[str, Any]]:
+    return fit_base(walk, seed)
+
+
+def _fit_member(
+    study: tuple[list[tuple[Walk, Role]], dict[str, Base], Search, int], at: int
+) -> tuple[Weights, dict[str, Any]]:
+    members, bases, search, seed = study
+    walk, role = members[at]
+    return fit_subject(walk, role, bases[role.name].weights, search, seed)
 
 
 def _role(role: Role, subjects: list[dict[str, Any]]) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from titra.learn.bellman import Transitions
 from titra.learn.neighbours import Sample
 from titra.learn.network import Actor, Layers, Scaler, forward, with_choice
 from titra.learn.replay import Replay
+from titra.parallel import distribute
 
 MODELS = "ventilation", "sedation"
 Run = tuple[int, float]
@@ -95,8 +96,12 @@ class Models:
         checkpoints = np.unique(np.geomspace(1, learner.steps, _CHECKPOINTS).round().astype(int)).tolist()
         valued, (on, level) = rng.permutation(len(x))[:_VALUED_ROWS], decisions(train)
 
-        def model(inputs: Floats, action: Integers, actions: int, rows: _Watched) -> Model:
-            replay = replace(both, inputs=inputs, action=action, allowed=np.ones((len(x), actions), bool))
+        def part(inputs: Floats, action: Integers, actions: int) -> Replay:
+            return replace(both, inputs=inputs, action=action, allowed=np.ones((len(x), actions), bool))
+
+        def model(learner: SupervisedActorCritic, job: tuple[Replay, _Watched]) -> Model:
+            replay, rows = job
+            inputs, action, actions = replay.inputs, replay.action, replay.allowed.shape[1]
             curves: dict[Run, list[Any]] = {run: [] for run in watched}
             for trained in learner.train(replay, runs, checkpoints):
                 networks = dict(zip(runs, trained, strict=True))
@@ -109,8 +114,13 @@ class Models:
             return Model(actors, {run: np.array(curve) for run, curve in curves.items()}, rows.score(rows.previous))
 
         held_out = _Watched.of(test, scaler(encoder.encode_all(test)), decisions(test)[0], rng)
-        ventilation, given = model(both.inputs, on, 2, held_out), with_choice(both.inputs, on)
-        sedation = model(given, level, LEVELS, _Watched.of(train, given, level, rng))
+        given = with_choice(both.inputs, on)
+        jobs = (
+            (part(both.inputs, on, 2), held_out),
+            (part(given, level, LEVELS), _Watched.of(train, given, level, rng)),
+        )
+        # A model's seeds and weights stay together, because one compiled loop trains them all.
+        ventilation, sedation = distribute(model, learner, jobs, label="Training both models")
         return cls(train, encoder, scaler, checkpoints, ventilation, sedation)
 
     def advice(self, run: Run, inputs: Floats) -> tuple[Integers, Integers]:

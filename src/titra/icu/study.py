@@ -3,12 +3,14 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from titra.atomic import write_files
+from titra.cluster import Scheduler, on_cluster
 from titra.data.reading import read
 from titra.data.trajectories import Trajectories
 from titra.errors import SeenPatientsError, SettingError, TableError, require_whole
@@ -23,9 +25,11 @@ from titra.icu.simulation import is_simulated
 from titra.learn.actor_critic import SupervisedActorCritic
 from titra.learn.fitted_q import FittedQ
 from titra.learn.policy import Policy
-from titra.parallel import workers
+from titra.parallel import distribute, workers
 from titra.progress import show_progress, stage
 from titra.report.sentences import verdict_sentence
+from titra.studies.cache import resumable
+from titra.studies.fits import Job, fit_all, memory_for
 from titra.studies.result import context_of, plain, study_files
 
 _FEWEST_FOR_A_CONCLUSION = 200
@@ -80,6 +84,7 @@ def run_study(
     timeline: int | None = None,
     seed: int = 0,
     jobs: int | None = None,
+    scheduler: Scheduler = None,
     progress: bool = True,
 ) -> Study:
     """Extract a MIMIC release, train both models for each seed and supervision weight, and judge the policies.
@@ -101,7 +106,7 @@ def run_study(
     folder, lead = Path(folder).expanduser(), (seed, learner.supervision)
     simulated = is_simulated(folder)
 
-    with workers(jobs), show_progress(progress):
+    with workers(jobs), show_progress(progress), on_cluster(scheduler), resumable():
         cohort = extract(folder, design, progress=False)
         if timeline is not None and timeline not in cohort.stays.index:
             raise SettingError(
@@ -118,7 +123,8 @@ def run_study(
         policies = {run: replace(policy, rule=models.rule(run)) for run in everything}
 
         learned_from, judged_on = (_some_patients(part, forest_rows, seed) for part in (train, test))
-        rival = FittedQ(discount=learner.discount, seed=seed).fit(learned_from, progress=False)
+        whole = Job(np.ones(learned_from.episodes, bool), (FittedQ(discount=learner.discount, seed=seed),))
+        ((rival,),) = fit_all(learned_from, [whole], FITTED_Q)
         judged = {name: policies[seed, weight] for name, weight in named.items()} | {FITTED_Q: rival}
         verdicts = _verdicts(judged, judged_on, seed)
         obstacle, true_values = truth.obstacle(design) if simulated else None, None
@@ -162,19 +168,20 @@ def _some_patients(data: Trajectories, most_rows: int, seed: int) -> Trajectorie
 
 
 def _verdicts(policies: dict[str, Policy], test: Trajectories, seed: int) -> dict[str, dict[str, Any]]:
-    verdicts = {}
-    with stage("Evaluating the policies", len(policies)) as advance:
-        for name, policy in policies.items():
-            try:
-                scorer = scorer_for(policy, test, None, seed)
-            except SeenPatientsError:
-                message = "some stays appear twice, under different patients. Delete the copies."
-                raise TableError(f"{test.source}: {message}") from None
-            verdicts[name] = scorer.result._asdict() | {
-                "verdict": verdict(scorer.result.gain),
-                "usual_care": scorer.usual_care,
-                "hidden_drivers": scorer.hidden_drivers,
-                "follows_usual_care": policy.follows_usual_care,
-            }
-            advance()
-    return verdicts
+    judge, label = partial(_verdict, seed), "Evaluating the policies"
+    found = distribute(judge, test, policies.values(), label=label, memory=memory_for(test))
+    return dict(zip(policies, found, strict=True))
+
+
+def _verdict(seed: int, test: Trajectories, policy: Policy) -> dict[str, Any]:
+    try:
+        scorer = scorer_for(policy, test, None, seed)
+    except SeenPatientsError:
+        message = "some stays appear twice, under different patients. Delete the copies."
+        raise TableError(f"{test.source}: {message}") from None
+    return scorer.result._asdict() | {
+        "verdict": verdict(scorer.result.gain),
+        "usual_care": scorer.usual_care,
+        "hidden_drivers": scorer.hidden_drivers,
+        "follows_usual_care": policy.follows_usual_care,
+    }
