@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from titra.learn.deep_q import BatchConstrainedQ, ConservativeQ
     from titra.learn.fitted_q import FittedQ
     from titra.learn.learner import Cloning
+    from titra.learn.many import fit_many
     from titra.learn.policy import Policy
     from titra.learn.storage import load
     from titra.studies.result import Result, evaluate
@@ -55,6 +56,7 @@ __all__ = [
     "__version__",
     "epilepsy",
     "evaluate",
+    "fit_many",
     "forest",
     "gait",
     "icu",
@@ -77,6 +79,7 @@ _HOMES = {
     "SupervisedActorCritic": "learn.actor_critic",
     "Trajectories": "data.trajectories",
     "evaluate": "studies.result",
+    "fit_many": "learn.many",
     "load": "learn.storage",
     "read": "data.reading",
     "run_study": "studies.study",

@@ -44,7 +44,7 @@ def _product_gradient(given: tuple[Any, Any], error: Any) -> tuple[Any, Any]:
 product.defvjp(lambda weights, x: (weights @ x, (weights, x)), _product_gradient)
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0, compiler_options=jax_setup.in_one_thread())
 def _advance(algorithm: Algorithm, states: Any, batches: Batch, done: int, count: int, steps: int) -> Any:
     def run(state: Any, own: Batch) -> Any:
         def step(at: Any, state: Any) -> Any:
@@ -77,7 +77,7 @@ def train(
                 for own, rng in zip(rows, rngs, strict=True):
                     own[:count] = rng.random((count, batch_size)) * len(replay.action)
                 batches = replay.batch(rows)
-                # Calls return at once. Without a wait, the batches of the whole training would queue up in memory.
+                # On a GPU calls return at once. Without a wait, all the training's batches would queue up in memory.
                 with jax_setup.single_precision():
                     stacked = _advance(algorithm, jax.block_until_ready(stacked), batches, done, count, steps)
                 done += count
