@@ -8,22 +8,6 @@ import pytest
 
 from tables import sign_task
 from titra import demo
-from titra.cli import main
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    sign_task(150).to_csv("train.csv", index=False)
-    sign_task(80, seed=5).to_csv("test.csv", index=False)
-
-    def call(line):
-        with pytest.raises(SystemExit) as stop:
-            main(line.split())
-        printed = capsys.readouterr()
-        return stop.value.code, printed.out + printed.err
-
-    return call
 
 
 def results(folder):
@@ -33,6 +17,8 @@ def results(folder):
 def test_fit_recommend_and_evaluate_agree(run):
     assert run("fit train.csv --method fqi --trees 10 --out p.titra")[0] == 0
     assert run("recommend p.titra test.csv --out advice.csv")[0] == 0
+    assert run("export p.titra --out p.onnx") == (0, "Wrote p.onnx.\n")
+    assert "must end in .onnx" in run("export p.titra --out model.csv")[1]
     assert "Verdict: better" in run("evaluate test.csv --policy p.titra --out one")[1]
     assert run("evaluate test.csv --probabilities advice.csv --out two --jobs 1")[0] == 0
     assert results("one")["value"] == pytest.approx(results("two")["value"])
@@ -106,3 +92,14 @@ def test_the_demo_sets_its_estimate_beside_the_truth(run, monkeypatch):
 def test_help_imports_nothing_heavy():
     code = "import sys, titra.cli; print(sorted({'numba', 'numpy', 'pandas'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_advice_imports_nothing_that_only_learning_or_reports_need(tmp_path):
+    stored, heavy = (
+        Path(__file__).parent / "stored",
+        ["duckdb", "distributed", "jax", "jinja2", "matplotlib", "onnx", "sklearn"],
+    )
+    line = ["recommend", stored / "format-1-fqi.titra", stored / "simulated.csv", "--out", tmp_path / "advice.csv"]
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "titra", *line], capture_output=True, text=True)
+    assert done.returncode == 0
+    assert not {row.rpartition("|")[2].strip() for row in done.stderr.splitlines()}.intersection(heavy)

@@ -5,9 +5,10 @@ import shlex
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
 from tables import observed
-from titra.cli import main
+from titra.cli import app, main
 from titra.synthetic import Dosing
 
 ROOT = Path(__file__).parents[1]
@@ -31,6 +32,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         for program, *arguments in (shlex.split(line, comments=True) for line in code.splitlines()):
             if program == "make":
                 assert f"\n{arguments[0]}:" in (ROOT / "Makefile").read_text()
+            elif arguments[:1] == ["demo"]:
+                # It takes minutes, so .ci/installed runs it, once, from the wheel. Here its options are only parsed.
+                get_command(app).commands["demo"].make_context("demo", arguments[1:])
             elif Path(program).name == "titra":
                 with pytest.raises(SystemExit, match=r"^0$"):
                     main(arguments)

@@ -19,21 +19,25 @@ from titra.version import __version__
 
 if TYPE_CHECKING:
     from titra import epilepsy, forest, gait, icu, synthetic
+    from titra.data.arrays import from_arrays, to_arrays
     from titra.data.reading import read
     from titra.data.trajectories import Trajectories
     from titra.evaluation.intervals import Interval
+    from titra.export import export_onnx
     from titra.learn.actor_critic import ActorCritic, SupervisedActorCritic
     from titra.learn.deep_q import BatchConstrainedQ, ConservativeQ
     from titra.learn.fitted_q import FittedQ
     from titra.learn.learner import Cloning
     from titra.learn.many import fit_many
-    from titra.learn.policy import Policy
+    from titra.learn.policy import Advice, Policy
+    from titra.learn.rollout import roll_out
     from titra.learn.storage import load
     from titra.studies.result import Result, evaluate
     from titra.studies.study import run_study
 
 __all__ = [
     "ActorCritic",
+    "Advice",
     "BatchConstrainedQ",
     "Cloning",
     "ConservativeQ",
@@ -56,19 +60,24 @@ __all__ = [
     "__version__",
     "epilepsy",
     "evaluate",
+    "export_onnx",
     "fit_many",
     "forest",
+    "from_arrays",
     "gait",
     "icu",
     "load",
     "read",
+    "roll_out",
     "run_study",
     "synthetic",
+    "to_arrays",
 ]
 
 # Imported on first use, so that the command line starts without Numba or pandas.
 _HOMES = {
     "ActorCritic": "learn.actor_critic",
+    "Advice": "learn.policy",
     "BatchConstrainedQ": "learn.deep_q",
     "Cloning": "learn.learner",
     "ConservativeQ": "learn.deep_q",
@@ -79,10 +88,14 @@ _HOMES = {
     "SupervisedActorCritic": "learn.actor_critic",
     "Trajectories": "data.trajectories",
     "evaluate": "studies.result",
+    "export_onnx": "export",
     "fit_many": "learn.many",
+    "from_arrays": "data.arrays",
     "load": "learn.storage",
     "read": "data.reading",
+    "roll_out": "learn.rollout",
     "run_study": "studies.study",
+    "to_arrays": "data.arrays",
 }
 
 

@@ -60,7 +60,7 @@ def test_a_lab_s_study_names_stay_text_and_the_seed_fixes_the_result(lab, run):
     for path in list(lab.glob("simulated_01*")):
         path.rename(lab / path.name.replace("simulated_01", "<b>$x$"))
     assert run("study lab --out one --no-ease --trees 10 --jobs 1")[0] == 0
-    assert run("study lab --out two --no-ease --trees 10")[0] == 0
+    assert run("study lab --out two --config one/settings.toml")[0] == 0
     for name in ("results.json", "policy.titra"):
         assert Path("one", name).read_bytes() == Path("two", name).read_bytes()
     found, page = json.loads(Path("one/results.json").read_bytes()), Path("one/report.html").read_text("utf-8")

@@ -12,6 +12,7 @@ from typer import Argument, Option, Typer
 import titra
 from titra.atomic import require_free, write_files
 from titra.cli import printing
+from titra.cli.config import repeatable
 from titra.cli.options import Folder, Seed, command, numbers
 from titra.errors import SettingError, require_whole
 
@@ -133,6 +134,7 @@ def label(
 
 
 @app.command()
+@repeatable
 @command
 def study(
     folder: Annotated[Path, Argument(metavar="DIR", help="A labelled recording for each slice.")],

@@ -9,6 +9,7 @@ from typer import Argument, Option, Typer
 from titra import gait
 from titra.atomic import require_free, write_files
 from titra.cli import printing
+from titra.cli.config import repeatable
 from titra.cli.options import Folder, Seed, command
 from titra.errors import SettingError
 from titra.gait.database import ADDRESS, CREDIT
@@ -57,6 +58,7 @@ def features(walks: Walks, out: TableFile, reading: Reading) -> None:
 
 
 @app.command()
+@repeatable
 @command
 def study(
     walks: Walks,

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from titra.atomic import require_free
 from titra.cli import printing
+from titra.cli.config import repeatable
 from titra.cli.options import Folder, Networks, OptionGroup, Seed, command, numbers
 from titra.errors import SettingError
 
@@ -80,6 +81,7 @@ def extract(
 
 
 @app.command()
+@repeatable
 @command
 def study(
     mimic: Mimic,

@@ -8,6 +8,7 @@ from typer import Argument, Option
 import titra
 from titra.atomic import require_free
 from titra.cli import printing
+from titra.cli.config import repeatable
 from titra.cli.options import (
     Columns,
     Discount,
@@ -22,6 +23,7 @@ from titra.cli.options import (
 from titra.errors import SettingError
 
 _METHODS = "fqi, cloning, supervised-actor-critic or actor-critic."
+PolicyPath = Annotated[Path, Argument(metavar="POLICY", help="A stored policy.")]
 
 
 @command
@@ -47,6 +49,7 @@ def check(table: TablePath, columns: Columns) -> None:
     printing.say("Ready to learn from.")
 
 
+@repeatable
 @command
 def study(
     table: TablePath,
@@ -113,7 +116,7 @@ def evaluate(
 
 @command
 def recommend(
-    policy: Annotated[Path, Argument(metavar="POLICY", help="A stored policy.")],
+    policy: PolicyPath,
     table: TablePath,
     out: Annotated[Path, Option(metavar="FILE", help="The .csv or .parquet file to write.")],
     episode: Episode = "episode",
@@ -127,3 +130,15 @@ def recommend(
     advice = titra.load(policy).recommend(table, episode=episode, time=time)
     write_table(advice, out)
     printing.say(f"Wrote advice for {len(advice):,} rows to {out}.")
+
+
+def export(policy: PolicyPath, out: Annotated[Path, Option(metavar="FILE", help="The .onnx file to write.")]) -> None:
+    """Write one decision of a policy as an ONNX model, with its preprocessing."""
+    require_free([out], policy)
+    loaded = titra.load(policy)
+    titra.export_onnx(loaded, out)
+    printing.say(f"Wrote {out}.")
+    if loaded.hold > 1:
+        printing.say(f"The model makes one decision. To follow the policy, keep each for {loaded.hold} rows.")
+    if loaded.use:
+        printing.say("It takes features. Their computation, the easing and the limits stay in titra's controller.")

@@ -11,8 +11,9 @@ import pandas as pd
 
 from titra.arrays import Array, Flags, Floats, Integers
 from titra.data.actions import allowed_matrix
-from titra.data.names import Label, name_key
+from titra.data.names import Label, listing, name_key
 from titra.data.ordering import steps
+from titra.display import card
 from titra.errors import SettingError, TableError, require_whole
 
 
@@ -58,6 +59,14 @@ class Trajectories:
             f"<Trajectories: {len(self):,} rows, {self.episodes:,} episodes, {self.patients:,} patients, "
             f"{len(self.actions)} actions, {self.state.shape[1]} state columns>"
         )
+
+    def _repr_html_(self) -> str:
+        facts = {
+            "Size": f"{len(self):,} rows, {self.episodes:,} episodes, {self.patients:,} patients",
+            "Actions": listing([str(label) for label in self.actions]),
+            "State": listing(list(self.state)),
+        }
+        return card("Trajectories", facts, *(f"{it.level.capitalize()}: {it.message}" for it in self.findings))
 
     @property
     def episodes(self) -> int:

@@ -12,6 +12,7 @@ import numpy as np
 
 from titra.atomic import write_files
 from titra.cluster import Scheduler, on_cluster
+from titra.display import ShowsVerdict
 from titra.epilepsy import easing, traces
 from titra.epilepsy.comparison import Comparison, Finding, Scale
 from titra.epilepsy.controller import Controller
@@ -39,7 +40,7 @@ _EASING_UNTRIED = "It eases the pacing for single frames, which no log did."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(ShowsVerdict):
     """`usual_care` is the best fixed rate. `details` holds the rest of results.json."""
 
     verdict: str
@@ -50,6 +51,8 @@ class Result:
     gain: Interval | None
     policy: Policy
     details: dict[str, Any]
+
+    _comparator = "Best fixed rate"
 
     def __repr__(self) -> str:
         return f"<Result: {self.verdict}; value {self.value}, best fixed rate {self.usual_care}, gain {self.gain}>"

@@ -8,6 +8,7 @@ from typing import Any
 
 from titra.atomic import write_files
 from titra.atomic.kinds import kind_of
+from titra.display import card
 from titra.gait.model import Model
 from titra.gait.storage import to_bytes
 from titra.progress import stage
@@ -28,6 +29,9 @@ class Result:
 
     def __repr__(self) -> str:
         return f"<Result: {self.summary}>"
+
+    def _repr_html_(self) -> str:
+        return card("Gait study", {"Subjects": len(self.results["subjects"])}, self.summary)
 
     @property
     def summary(self) -> str:

@@ -13,6 +13,7 @@ from titra.atomic import write_files
 from titra.cluster import Scheduler, on_cluster
 from titra.data.reading import read
 from titra.data.trajectories import Trajectories
+from titra.display import ShowsVerdict
 from titra.errors import SeenPatientsError, SettingError, TableError, require_whole
 from titra.evaluation.evaluate import Verdict, scorer_for, verdict
 from titra.evaluation.intervals import Interval
@@ -36,7 +37,7 @@ _FEWEST_FOR_A_CONCLUSION = 200
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study:
+class Study(ShowsVerdict):
     """The verdict is on `policy`: the supervised actor-critic of the first seed, whatever the others came to."""
 
     verdict: Verdict
