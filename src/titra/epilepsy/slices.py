@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from numba import njit
 
 from titra.arrays import Floats
 from titra.errors import SettingError
+from titra.forest.compiling import kernel
 
 _STEPS_A_SECOND = 1_000
 _DT = 1 / _STEPS_A_SECOND
@@ -19,7 +19,7 @@ _SEIZURE_STEPS = 2 * _STEPS_A_SECOND
 _V, _X, _K, _NA, _PACER, _PULSES, _UP = range(7)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _integrate(state: Floats, bath: float, hertz: float, noise: Floats) -> tuple[Floats, Floats]:
     """Euler steps of 1 ms. Returns [step, (potential, firing, pulse)], and the steps that end a seizure."""
     v, x, k, na, pacer, pulses, up = state
@@ -42,7 +42,7 @@ def _integrate(state: Floats, bath: float, hertz: float, noise: Floats) -> tuple
     return trace, ended
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _field(filters: Floats, trace: Floats, noise: Floats, rhythm: float, artefact: float) -> Floats:
     """What an electrode sees, in mV: a negative shift, population spikes, background and the pulse's artefact."""
     baseline, phase, slow, fast, tail = filters

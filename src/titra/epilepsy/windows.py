@@ -1,9 +1,9 @@
 """The passes over one frame's samples, as Numba kernels."""
 
 import numpy as np
-from numba import njit
 
 from titra.arrays import Array, Flags, Floats, Integers
+from titra.forest.compiling import kernel
 
 # A frame is cut into this many blocks, about 0.1 s each by default, to find its quiet moments.
 BLOCKS = 128
@@ -11,10 +11,10 @@ MEAN, RANGE, ENERGY = range(3)
 QUIET, FLAT_BLOCKS, AT_RAILS = range(3)
 
 # Sums may be reordered for vector instructions, but NaN must still spread.
-_kernel = njit(cache=True, nogil=True, fastmath={"reassoc", "nsz"})
+_kernel = kernel(fastmath={"reassoc", "nsz"})
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _extremes(x: Floats) -> tuple[float, float]:
     low = high = x[0]
     for at in range(len(x)):
@@ -68,7 +68,7 @@ def describe(signal: Floats, ends: Integers, lengths: Integers) -> tuple[Floats,
     return statistics, checks
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _remember(ring: Floats, ordered: Floats, count: int, value: float) -> None:
     """Put `value` in place of the oldest, both in order of arrival and in order of size."""
     slot, last = count % len(ring), min(count, len(ring) - 1)
@@ -80,7 +80,7 @@ def _remember(ring: Floats, ordered: Floats, count: int, value: float) -> None:
     ring[slot] = ordered[at] = value
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def follow(
     history: Floats, sound: int, statistics: Floats, checks: Floats, unsound: Flags
 ) -> tuple[Floats, Flags, int]:

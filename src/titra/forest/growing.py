@@ -11,8 +11,10 @@ import numpy as np
 from numba import njit
 
 from titra.arrays import Floats, Integers
+from titra.forest.compiling import kernel
 from titra.forest.lanes import (
     WIDTH,
+    LanesType,
     bits,
     count_true,
     differ,
@@ -112,17 +114,6 @@ def _random_below(state: Any, bound: int) -> int:
 def _span(start: int, size: int) -> Any:
     """Unsigned indices spare Numba its check for negative ones."""
     return range(np.uintp(start), np.uintp(start + size))
-
-
-@_inlined
-def _total_leaves(labels: Floats, room: Room, leaves: int) -> None:
-    """In float64, and in one pass at the end, where no leaf waits for its rows to arrive from memory."""
-    totals = room.totals
-    for leaf in _span(0, leaves):
-        totals[leaf, 0] = totals[leaf, 1] = 0
-    for row in _span(0, len(labels)):
-        totals[room.leaf[row], 0] += labels[row, 0] * labels[row, 1]
-        totals[room.leaf[row], 1] += labels[row, 1]
 
 
 @_inlined
@@ -264,14 +255,28 @@ def _part(values: Any, at: int, low: int, left: Any, high: int, right: Any) -> N
 
 
 @_inlined
+def _leaf_means(layout: Layout, room: Room, leaves: int) -> Floats:
+    """In float64, and in one pass at the end, where no leaf waits for its rows to arrive from memory."""
+    labels, totals, means = layout.labels, room.totals, np.empty(leaves)
+    for leaf in _span(0, leaves):
+        totals[leaf, 0] = totals[leaf, 1] = 0
+    for row in _span(0, len(labels)):
+        totals[room.leaf[row], 0] += labels[row, 0] * labels[row, 1]
+        totals[room.leaf[row], 1] += labels[row, 1]
+    for leaf in _span(0, leaves):
+        means[leaf] = totals[leaf, 0] / totals[leaf, 1] * layout.target_unit
+    return means
+
+
+@_inlined
 def _push(pending: Integers, at: int, node: int, start: int, size: int, other_top: int, depth: int) -> None:
     for field, value in enumerate((node, start, size, other_top, depth)):
         pending[np.uintp(at), np.uintp(field)] = value
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def grow_tree(arguments: Any, seed: int) -> tuple[int, Floats]:
-    """Grow a tree into the room's nodes, totals and seams. Returns its number of leaves and the features' importance.
+@kernel(uses=[Layout, LanesType], error_model="numpy")
+def grow_tree(arguments: Any, seed: int) -> tuple[Floats, Floats]:
+    """Grow a tree into the room's nodes and seams. Returns its leaves' mean targets and each feature's importance.
 
     Leaves are numbered from left to right. A leaf's seam is the weight of the node whose split parts it from
     the leaf before, so the tree that a larger `min_split_weight` would give is a merging of runs of leaves.
@@ -315,7 +320,7 @@ def grow_tree(arguments: Any, seed: int) -> tuple[int, Floats]:
         splits = bool(size >= rules.min_split and depth < rules.max_depth)
         if splits:
             mass, total, least, most = _summarise(room, start, size)
-            splits = mass >= rules.min_split_weight
+            splits = mass * layout.weight_unit >= rules.min_split_weight
         if splits:
             if rules.classify:
                 centre, scale = np.float32(0), max(most, -least, _TINY)
@@ -361,11 +366,11 @@ def grow_tree(arguments: Any, seed: int) -> tuple[int, Floats]:
         block, lane = best // WIDTH, 1 << best % WIDTH
         gaps_right = not sent_left[block] & lane if gapped[block] & lane else 2 * left < size
         nodes[node, TEST], nodes[node, CHILD], thresholds[node, THRESHOLD] = 2 * best + gaps_right, used, cuts[best]
-        removed[best] += np.float64(scores[best]) * mass * scale * scale
-        pending_seams[top], pending_seams[waiting + 1] = mass, pending_seams[top]
+        weight, unit = mass * layout.weight_unit, scale * layout.target_unit
+        removed[best] += scores[best] * weight * unit * unit
+        pending_seams[top], pending_seams[waiting + 1] = weight, pending_seams[top]
         _push(pending, waiting, used + 1, start, size - left, other_top, depth + 1)
         _push(pending, waiting + 1, used, other_top, left, start + size - left, depth + 1)
         waiting, used = waiting + 2, used + 2
 
-    _total_leaves(labels, room, leaves)
-    return leaves, removed
+    return _leaf_means(layout, room, leaves), removed

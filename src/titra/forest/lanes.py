@@ -2,7 +2,6 @@
 
 LLVM will not keep a loop's accumulators in vector registers when their number is known only at run time.
 Writing the vectors out does, and LLVM lowers them to whatever the processor has (AVX-512, AVX2, NEON).
-Numba's disk cache does not see edits to this file: delete `__pycache__` after changing it.
 """
 
 import operator

@@ -22,13 +22,15 @@ class Layout(NamedTuple):
     labels: Floats
     outputs: Integers
     features: int
+    # What a target and a weight of 1 stand for. The units bring any magnitude within reach of float32.
+    target_unit: float
+    weight_unit: float
 
 
-def lay_out(x: Floats, target: Floats, weight: Floats, output: Integers | None) -> tuple[Layout, float, float]:
-    """The layout, and the units of its targets and weights, which bring any magnitude within reach of float32."""
+def lay_out(x: Floats, target: Floats, weight: Floats, output: Integers | None) -> Layout:
     count, features = x.shape
     target, weight = np.asarray(target, np.float64), np.asarray(weight, np.float64)
-    # The largest target goes near the top of float32's range, to leave room below for small differences.
+    # The largest target goes high in float32's range, to leave room below for small differences.
     target_unit = _unit(target, 90)
     # Whole weights stay exact in float32 sums, and equal ones become whole.
     weight_unit = float(weight[0]) if weight.min() == weight.max() else _unit(weight, 0)
@@ -50,7 +52,7 @@ def lay_out(x: Floats, target: Floats, weight: Floats, output: Integers | None) 
         outputs[to] = output[rows]
 
     parallel_map(fill, range(0, count, step))
-    return Layout(blocks, labels, outputs, features), target_unit, weight_unit
+    return Layout(blocks, labels, outputs, features, target_unit, weight_unit)
 
 
 def _unit(values: Floats, power: int) -> float:

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
 
-from titra.arrays import Floats, Integers
+from titra.arrays import Array, Floats, Integers
+from titra.forest.compiling import as_input
 from titra.forest.growing import CHILD, TEST, Room, Rules, grow_tree
 from titra.forest.layout import lay_out
-from titra.forest.walking import add_rows_to_leaves, add_to_leaves, average_leaves, find_leaves
+from titra.forest.walking import add_rows_to_leaves, add_to_leaves, average_leaves, find_leaves, renumber
 from titra.parallel import parallel_map, spans
 
 # Below this many visits to a tree, handing work to a thread costs more than it saves.
@@ -31,13 +32,10 @@ class Trees:
 
     @classmethod
     def join(cls, parts: Sequence["Trees"]) -> "Trees":
-        nodes = np.concatenate([part.nodes for part in parts])
-        roots, start, leaves = [], 0, 0
-        for part in parts:
-            child = nodes[start : start + len(part.nodes), CHILD]
-            child += np.where(child < 0, np.int32(-leaves), np.int32(start))
-            roots.append(part.roots + start)
-            start, leaves = start + len(part.nodes), leaves + part.leaf_count
+        nodes = _concatenate([part.nodes for part in parts])
+        starts = np.cumsum([0] + [len(part.nodes) for part in parts])
+        renumber(nodes, starts, np.cumsum([0] + [part.leaf_count for part in parts]))
+        roots = [part.roots + start for part, start in zip(parts, starts.tolist(), strict=False)]
         return cls(nodes, np.concatenate(roots))
 
     def is_sound(self, features: int) -> bool:
@@ -56,23 +54,26 @@ class Trees:
 
     def leaves(self, x: Floats) -> Integers:
         """The leaf of each row in each tree, as [trees, rows]."""
-        x = np.require(x, np.float32, ["C", "W"])
+        nodes, roots, x = as_input(self.nodes), as_input(self.roots, np.int32), as_input(x, np.float32)
         found = np.empty((len(self.roots), len(x)), np.int32)
         parallel_map(
-            lambda span: find_leaves(self.nodes, self.roots, x, *span, found),
+            lambda span: find_leaves(nodes, roots, x, *span, found),
             spans(len(x), _WORTH_A_THREAD // len(self.roots)),
         )
         return found
 
     def predict(self, x: Floats, table: Floats) -> Floats:
         """The mean over trees of `table[leaf]`, for each row."""
-        starts = range(0, max(len(x), 1), _ROWS_AT_ONCE)
-        return np.concatenate([average(self.leaves(x[at : at + _ROWS_AT_ONCE]), table) for at in starts])
+        if len(x) <= _ROWS_AT_ONCE:
+            return average(self.leaves(x), table)
+        starts = range(0, len(x), _ROWS_AT_ONCE)
+        return np.concatenate([self.predict(x[at : at + _ROWS_AT_ONCE], table) for at in starts])
 
 
 def tabulate(leaves: Integers, point: Integers, column: Integers, value: Floats, shape: tuple[int, int]) -> Floats:
     """A [leaves, columns] table that sums each item's `value` in every leaf that its `point` reaches."""
-    table = np.zeros(shape)
+    table, leaves, value = np.zeros(shape), as_input(leaves, np.int32), as_input(value, np.float64)
+    point, column = as_input(point, np.intp), as_input(column, np.intp)
     parallel_map(
         lambda span: add_to_leaves(leaves, point, column, value, *span, table),
         spans(len(leaves), _WORTH_A_THREAD // max(len(point), 1)),
@@ -82,7 +83,7 @@ def tabulate(leaves: Integers, point: Integers, column: Integers, value: Floats,
 
 def tabulate_rows(leaves: Integers, rows: Floats, leaf_count: int) -> Floats:
     """As `tabulate`, with a value in every column for every point."""
-    table = np.zeros((leaf_count, rows.shape[1]))
+    table, leaves, rows = np.zeros((leaf_count, rows.shape[1])), as_input(leaves, np.int32), as_input(rows, np.float64)
     parallel_map(
         lambda span: add_rows_to_leaves(leaves, rows, *span, table),
         spans(len(leaves), _WORTH_A_THREAD // len(rows)),
@@ -92,7 +93,7 @@ def tabulate_rows(leaves: Integers, rows: Floats, leaf_count: int) -> Floats:
 
 def average(leaves: Integers, table: Floats) -> Floats:
     """The mean over trees of `table[leaf]`, for rows whose leaves are known."""
-    out = np.empty((leaves.shape[1], table.shape[1]))
+    out, leaves, table = np.empty((leaves.shape[1], table.shape[1])), as_input(leaves, np.int32), as_input(table)
     parallel_map(
         lambda span: average_leaves(leaves, table, *span, out),
         spans(len(out), _WORTH_A_THREAD // len(leaves)),
@@ -117,21 +118,29 @@ def grow(
     output: Integers | None = None,
 ) -> Grown:
     """Grow `count` trees on every row. Each tree has its own seed, so threads do not change the result."""
-    layout, target_unit, weight_unit = lay_out(x, target, weight, output)
+    layout = lay_out(x, target, weight, output)
     # Plain types, because Numba compiles again for each kind of number in a tuple.
     rules = Rules(*(kind(rule) for kind, rule in zip(Rules.__annotations__.values(), rules, strict=True)))
-    rules = rules._replace(min_split_weight=rules.min_split_weight / weight_unit)
-    seeds = rng.integers(1 << 62, size=count).tolist()
+    seeds, root = rng.integers(1 << 62, size=count).tolist(), np.zeros(1, np.int32)
 
     def grow_span(span: tuple[int, int]) -> list[Grown]:
         room, grown = Room.of(layout), []
         for seed in seeds[slice(*span)]:
-            leaves, removed = grow_tree((tuple(layout), tuple(rules), tuple(room)), seed)
-            tree = Trees(room.nodes[: 2 * leaves - 1].copy(), np.zeros(1, np.int32))
-            means = room.totals[:leaves, :1] / room.totals[:leaves, 1:] * target_unit
-            seams = room.seams[:leaves] * weight_unit
-            grown.append(Grown(tree, means, seams, removed * target_unit * weight_unit * target_unit))
+            means, removed = grow_tree((tuple(layout), tuple(rules), tuple(room)), seed)
+            tree = Trees(room.nodes[: 2 * len(means) - 1].copy(), root)
+            grown.append(Grown(tree, means[:, None], room.seams[: len(means)].copy(), removed))
         return grown
 
     trees, means, seams, removed = zip(*chain(*parallel_map(grow_span, spans(count, 1))), strict=True)
-    return Grown(Trees.join(trees), np.concatenate(means), np.concatenate(seams), np.sum(removed, axis=0))
+    return Grown(Trees.join(trees), _concatenate(means), _concatenate(seams), np.sum(removed, axis=0))
+
+
+def _concatenate(parts: Sequence[Array]) -> Array:
+    """On every thread, or this copy would be a tenth of a fit that only one of them works on."""
+    starts = list(accumulate(map(len, parts), initial=0))
+    whole = np.empty((starts[-1], *parts[0].shape[1:]), parts[0].dtype)
+    parallel_map(
+        lambda span: np.concatenate(parts[slice(*span)], out=whole[starts[span[0]] : starts[span[1]]]),
+        spans(len(parts), _WORTH_A_THREAD * len(parts) // len(whole)),
+    )
+    return whole

@@ -6,49 +6,77 @@ import numpy as np
 from numba import njit
 
 from titra.arrays import Floats, Integers
+from titra.forest.compiling import kernel
 from titra.forest.growing import CHILD, TEST, THRESHOLD
 
-_TOGETHER = 256
+# Walks at a time, and their steps between two weedings.
+_TOGETHER, _STEPS = 128, 3
 
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
+_kernel = kernel(error_model="numpy")
+
+
+@njit(inline="always")
+def _step(words: Integers, thresholds: Floats, values: Floats, node: Any, row: Any, gaps: bool) -> Any:
+    """The next node, or the same one at a leaf."""
+    at = node * np.uintp(3)
+    test, child = np.uint32(words[at + np.uintp(TEST)]), np.intp(words[at + np.uintp(CHILD)])
+    value = values[row + np.uintp(test >> 1)]
+    right = value > thresholds[at + np.uintp(THRESHOLD)]
+    if gaps:
+        right |= (value != value) & (test & 1 == 1)
+    # A node's children come after it, and a leaf's number is negative. As a condition this would become a branch.
+    return np.uintp(max(child + right, np.intp(node)))
 
 
 @_kernel
 def find_leaves(nodes: Integers, roots: Integers, x: Floats, first: int, last: int, leaves: Integers) -> None:
     """Fill `leaves[tree, row]` for the rows from `first` to `last`.
 
-    One row's walk is a chain of dependent loads. Many rows take each step together, without a branch, so
-    that the processor overlaps their chains.
+    A walk is a chain of dependent loads. Many walks, of many rows or of one row in many trees, take their steps
+    together and without a branch, so that the processor overlaps their chains.
     """
-    words, values = nodes.reshape(-1), x.reshape(-1)
-    thresholds = words.view(np.float32)
-    width, three = np.uintp(x.shape[1]), np.uintp(3)
-    walking, at = np.empty(_TOGETHER, np.uint32), np.empty(_TOGETHER, np.uint32)
+    words, values, found = nodes.reshape(-1), x.reshape(-1), leaves.reshape(-1)
+    thresholds, width = words.view(np.float32), x.shape[1]
+    # Each walk's node, the start of its row in `values`, and its place in `found`.
+    walks = np.empty((3, _TOGETHER), np.uintp)
+    # Few walks end above the depth of a balanced tree, so finished ones are first weeded out there.
+    opening = int(np.log2(len(nodes) / len(roots)))
     # Rows are taken in batches that stay in cache while every tree visits them.
-    batch = max(4096, (1 << 20) // x.shape[1])
+    batch = max(4096, (1 << 20) // width)
     for start in range(first, last, batch):
         stop, gaps = min(start + batch, last), False
-        for cell in range(np.uintp(start) * width, np.uintp(stop) * width):
+        for cell in range(np.uintp(start * width), np.uintp(stop * width)):
             gaps |= values[cell] != values[cell]
-        for tree in range(len(roots)):
-            found = leaves[tree]
-            for low in range(start, stop, _TOGETHER):
-                left = np.uintp(min(_TOGETHER, stop - low))
-                for slot in range(left):
-                    walking[slot], at[slot] = low + np.intp(slot), roots[tree]
-                while left:
-                    kept = np.uintp(0)
+        tree, row = 0, start
+        while tree < len(roots):
+            left = np.uintp(0)
+            while left < _TOGETHER and tree < len(roots):
+                walks[0, left], walks[1, left], walks[2, left] = roots[tree], row * width, tree * len(x) + row
+                left, row = left + np.uintp(1), row + 1
+                if row == stop:
+                    tree, row = tree + 1, start
+            steps = opening
+            while left:
+                for _ in range(steps):
                     for slot in range(left):
-                        row, node = walking[slot], np.uintp(at[slot]) * three
-                        test, child = np.uint32(words[node + np.uintp(TEST)]), words[node + np.uintp(CHILD)]
-                        value = values[np.uintp(row) * width + np.uintp(test >> 1)]
-                        right = value > thresholds[node + np.uintp(THRESHOLD)]
-                        if gaps:
-                            right |= (value != value) & (test & 1 == 1)
-                        found[row] = ~child
-                        walking[kept], at[kept] = row, child + right
-                        kept += np.uintp(child >= 0)
-                    left = kept
+                        walks[0, slot] = _step(words, thresholds, values, walks[0, slot], walks[1, slot], gaps)
+                kept = np.uintp(0)
+                for slot in range(left):
+                    node, cell, place = walks[0, slot], walks[1, slot], walks[2, slot]
+                    child = words[node * np.uintp(3) + np.uintp(CHILD)]
+                    found[place] = ~child
+                    walks[0, kept], walks[1, kept], walks[2, kept] = node, cell, place
+                    kept += np.uintp(child >= 0)
+                left, steps = kept, _STEPS
+
+
+@_kernel
+def renumber(nodes: Integers, node_starts: Integers, leaf_starts: Integers) -> None:
+    """Make children and leaves count from the start of `nodes`, in forests that were laid end to end."""
+    for part in range(len(node_starts) - 1):
+        onward, back = node_starts[part], -leaf_starts[part]
+        for node in range(np.uintp(node_starts[part]), np.uintp(node_starts[part + 1])):
+            nodes[node, CHILD] += back if nodes[node, CHILD] < 0 else onward
 
 
 @njit(inline="always")
