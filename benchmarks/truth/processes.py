@@ -239,7 +239,7 @@ def processes(dynamics: Path = DYNAMICS) -> dict[str, Process]:
             crises,
             rules.opioids_by_age,
             sizes=(150, 600),
-            episodes=15_000,
+            episodes=40_000,
             logger=lambda patients, seed: crises.log(crises.admissions * patients, seed),
         ),
         "slices": Simulated.of(

@@ -21,7 +21,8 @@ def high_dose_when_mild(seen: pd.DataFrame) -> Floats:
 
 def medication_then_both(seen: pd.DataFrame) -> Floats:
     """One of the trial's embedded regimes: medication, with therapy added for those who do not respond."""
-    return _CHOICE[np.where((seen["first_treatment"] != "none") & (seen["responded"] == 0), 2, 0)]
+    first = seen["first_treatment"]
+    return _CHOICE[np.select([first == "none", seen["responded"] == 0, first == "therapy"], [0, 2, 1], 0)]
 
 
 def pressure_by_age(seen: pd.DataFrame) -> Floats:
