@@ -20,6 +20,9 @@ from .peer import STEPS, advice
 from .plan import PEERS, Run
 from .processes import LEARNED, SHARED_EFFORT, Process, UsualCare, processes
 
+# With noisy features, fewer episodes give a policy that is hardly a change from usual care.
+_LEARNED_FROM = 20_000
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -63,7 +66,7 @@ def perform(setup: Setup, run: Run) -> Record:
 
 def _fixed(setup: Setup, run: Run, process: Process, log: pd.DataFrame, clock: Clock) -> Record:
     name = "untried" if run.kind == "untried" else process.fixed[run.repeat % len(process.fixed)]
-    stored, apart = f"{run.process}_{name}", Run(run.process, process.sizes[-1], name, 0, run.seeds)
+    stored, apart = f"{run.process}_{name}", Run(run.process, _LEARNED_FROM, name, 0, run.seeds)
     with clock("truth"):
         if name == LEARNED:
             policy = setup.folder.policy(stored, partial(_learn, process, apart))
