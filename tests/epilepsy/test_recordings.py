@@ -211,6 +211,7 @@ class TestArrays:
             ("nan\nNaN\n1\n\n2\n", None, [np.nan, np.nan, 1, np.nan, 2]),
             ("LFP\n" + "112,250\n-98,500\n" * 9, None, [112.25, -98.5] * 9),
             ("a b\n1 2\n3\n4 5\n6 7\n8", "b", [2, np.nan, 5, 7, np.nan]),
+            ("time,LFP\n0,1\n\n0.01,2\n0.02,\n0.03,4\n,\n", None, [1, 2, np.nan, 4]),
             ("LFP,pulse\n" + "3,0\n-2,1\n" * 9, "LFP", [3, -2] * 9),
         ],
     )
@@ -225,6 +226,9 @@ class TestArrays:
             read_log(tmp_path / "a.txt", Reading(sampling_rate=100))
         with pytest.raises(RecordingError, match="--sampling-rate"):
             read_log(tmp_path / "a.txt")
+        (tmp_path / "a.txt").write_text("time,LFP\n0,1\n0.01,2\n#REF!,3\n")
+        with pytest.raises(RecordingError, match="'time', row 4: '#REF!'"):
+            read_log(tmp_path / "a.txt", Reading(sampling_rate=100))
 
     @pytest.mark.parametrize("value", [np.nan, 0])
     def test_a_dropout_starts_a_new_episode(self, tmp_path, value):

@@ -68,9 +68,15 @@ def _as_pandas(frame: Any) -> pd.DataFrame:
 def _parquet(path: Path) -> Table:
     from pyarrow import parquet
 
-    if path.is_file():
-        require_width(str(path), len(parquet.read_schema(path)))
-    return Table.tidy(str(path), _as_pandas(pd.read_parquet(path)), first_row=1)
+    try:
+        if path.is_file():
+            require_width(str(path), len(parquet.read_schema(path)))
+        return Table.tidy(str(path), _as_pandas(pd.read_parquet(path)), first_row=1)
+    except TableError:
+        raise
+    except (ValueError, TypeError, LookupError) as error:
+        # What pandas raises at damage to its own notes in the file.
+        raise unreadable(path, error) from error
 
 
 def _delimited(

@@ -33,7 +33,10 @@ class Table:
         seen: set[str] = set()
         filled = np.zeros(len(cells), bool)
         for position, given in enumerate(cells.columns):
-            name, column = str(given).replace("\ufeff", "").strip(), _trimmed(cells.iloc[:, position])
+            try:
+                name, column = str(given).replace("\ufeff", "").strip(), _trimmed(cells.iloc[:, position])
+            except UnicodeError as error:
+                raise TableError(f"{source}: column {given!r} is not valid text ({error}). Decode it first.") from None
             if re.fullmatch(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__", name):
                 if not columns or name.startswith("_") or column.isna().all() or _counts_rows(column):
                     continue

@@ -1,6 +1,7 @@
 """When a slice seized and how it was paced, from an events file or a recording's annotations."""
 
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -82,7 +83,7 @@ class Events:
 
 
 def _key(text: str) -> str:
-    return re.sub(r"[\s_:]+", " ", text).strip().casefold()
+    return re.sub(r"[\s_:]+", " ", unicodedata.normalize("NFC", text)).strip().casefold()
 
 
 def vocabulary(words: Mapping[str, str | float] | None) -> dict[str, str]:

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from titra.arrays import Floats
+from titra.arrays import Floats, Integers
 from titra.data import cells
 from titra.data.delimited import Layout
 from titra.data.headless import CLOCK
-from titra.data.numerals import plain_numbers
 from titra.data.table import Table
 from titra.epilepsy.formats.recording import CHUNK, Recording, Stretch, choose_channel
 from titra.errors import RecordingError, TableError
@@ -30,12 +29,16 @@ def read(path: Path, channel: str | None, sampling_rate: float) -> Recording:
         timeline, first_row = _Timeline(path, sampling_rate), layout.first_row
         with _as_recording():
             for block in layout.blocks(lenient=True):
-                if (samples := _numbers(block.column(column))) is None:
-                    text = pd.DataFrame({names[column]: block.column(column).to_pandas()})
-                    table = Table(str(path), text, first_row + np.arange(len(block)))
-                    samples = cells.optional_numbers(table, names[column], "Correct it, or leave it empty.")
-                yield from [samples] if clock is None else timeline.with_gaps(_times(block.column(clock)), samples)
-                first_row += len(block)
+                rows, first_row = first_row + np.arange(len(block)), first_row + len(block)
+                samples = _numbers(_column(layout, block, column, rows))
+                if clock is None:
+                    yield samples
+                elif (timed := ~np.isnan(times := _times(_column(layout, block, clock, rows)))).any():
+                    # Here the times show the gaps, so an empty row is none.
+                    kept = timed | ~np.isnan(samples)
+                    yield from timeline.with_gaps(times[kept], samples[kept])
+                elif not np.isnan(samples).all():
+                    yield samples
 
     return Recording(path, names[column], sampling_rate, [Stretch(0.0, chunks)])
 
@@ -48,16 +51,23 @@ def _as_recording() -> Iterator[None]:
         raise RecordingError(str(error)) from error
 
 
-def _numbers(text: pa.ChunkedArray) -> Floats | None:
-    """Instruments write no thousands separators, so a comma is a decimal one."""
-    numbers = plain_numbers(text, decimal_commas=False)
-    return plain_numbers(text, decimal_commas=True) if numbers is None else numbers
+def _column(layout: Layout, block: pa.Table, at: int, rows: Integers) -> Table:
+    """Instruments write no thousands separators, so a comma within a cell is a decimal one."""
+    text = block.column(at).to_pandas().str.strip()
+    name, commas = layout.names[at].strip(), bool(text.str.contains(",", regex=False).any())
+    return Table(str(layout.path), text.mask(text == "").to_frame(name), rows, known_decimal_commas=commas)
 
 
-def _times(text: pa.ChunkedArray) -> Floats:
-    if (numbers := _numbers(text)) is not None:
-        return numbers
-    stamps = pd.to_datetime(text.to_pandas(), format="mixed", utc=True)
+def _numbers(column: Table) -> Floats:
+    return cells.optional_numbers(column, column.cells.columns[0], "Correct it, or leave it empty.")
+
+
+def _times(column: Table) -> Floats:
+    ((name, text),) = column.cells.items()
+    if not text.head(10).str.contains(r"\d:\d").any():
+        return _numbers(column)
+    stamps = pd.to_datetime(text, format="mixed", utc=True, errors="coerce")
+    column.check(name, (stamps.isna() & text.notna()).to_numpy(), "is not a time. Correct it.")
     return (stamps - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
 
 
