@@ -171,7 +171,7 @@ def test_any_damage_to_a_container(containers, which, place, junk, cut):
         decisions(path)
 
 
-TEXTS = ["=1+1", "<b>$x$</b>", 'it\'s "so", or; so', "@a\nb", "-2 mg", "'=x"]
+TEXTS = ["=1+1", "<b>$x$</b>", 'it\'s "so", or; so', "@a\nb", "-2 mg", "+a"]
 
 
 @pytest.mark.parametrize("ending", [".csv", ".parquet"])
@@ -199,6 +199,6 @@ def test_mimic_in_a_folder_of_any_name(tmp_path):
     odd = tmp_path / "it's $path [1] {a,b}; --%s=é"
     for folder in (odd, tmp_path / "plain"):
         titra.icu.simulate(folder, 4)
-    (odd / "items.csv").write_text("quantity,itemid,text\nextubation,1,'); DROP TABLE stays; --\\$x\n")
+    (odd / "items.csv").write_text("quantity,itemid,text\nextubation,1,'; DROP TABLE stays; --\\$x\n")
     found = titra.icu.extract(odd, titra.icu.Design(step=240, items=odd / "items.csv"))
     pd.testing.assert_frame_equal(found.table, titra.icu.extract(tmp_path / "plain", titra.icu.Design(step=240)).table)

@@ -48,6 +48,8 @@ def contents():
         ("fit train.csv --out notes.txt", "notes.txt"),
         ("recommend absent.titra test.csv --out mine.csv", "mine.csv"),
         ("recommend absent.titra test.csv --out mine.parquet", "mine.parquet"),
+        ("export absent.titra --out mine.onnx", "mine.onnx"),
+        ("study train.csv --out out", "out/settings.toml"),
         ("demo --out out", "out/index.html"),
         ("demo --out out", "out/gait/report.html"),
         ("epilepsy simulate --out out", "out/simulation.json"),
@@ -96,6 +98,7 @@ def test_an_evaluation_may_be_repeated_beside_a_fitted_policy(run):
     [
         ("recommend STORED/format-2-actor.titra STORED/simulated.csv --out a.csv", None),
         ("recommend STORED/format-2-actor.titra STORED/simulated.csv --out a.parquet", None),
+        ("export STORED/format-2-actor.titra --out a.onnx", None),
         ("gait features walks --out a.csv", None),
         ("epilepsy features STORED/simulated-slice.npy --sampling-rate 250 --out a.parquet", None),
         ("epilepsy simulate --slices 1 --minutes 1 --sampling-rate 100 --out a", "--seed 1"),

@@ -16,6 +16,9 @@ from titra.errors import TitraError
 from titra.version import __version__
 
 Content = TypeVar("Content")
+# What building from JSON of the wrong shape can raise.
+DAMAGE = LookupError, TypeError, ValueError, AttributeError, OverflowError
+_UNREADABLE = SafetensorError, OSError, RecursionError, *DAMAGE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +39,7 @@ class FileKind:
         self, path: str | os.PathLike[str], build: Callable[[dict[str, Any], dict[str, Array]], Content]
     ) -> Content:
         """`build` checks the contents, and raises ValueError if they do not fit together."""
-        if not Path(path).is_file():
+        if not (path := Path(path).expanduser()).is_file():
             raise self.error(f"{path} is not a file. Give {self.origin}.")
         try:
             with safe_open(path, "numpy") as file:
@@ -45,8 +48,10 @@ class FileKind:
             if about["format"] <= self.newest_format:
                 if about.pop("sha256") != _checksum(about, arrays):
                     raise ValueError("wrong checksum")
+                # JSON can spell half of a character, which no output could hold.
+                json.dumps(about, ensure_ascii=False).encode()
                 return build(about, arrays)
-        except (SafetensorError, OSError, LookupError, TypeError, ValueError, AttributeError) as error:
+        except _UNREADABLE as error:
             raise self.error(
                 f"{path} is not a titra {self.name}, or it is damaged or cut short. Copy it again, or fit it again."
             ) from error

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from titra import RecordingError, SettingError
+from titra.atomic import require_free
 from titra.cli import main
 from titra.epilepsy import Controller, Method, Reading, demo, propose_labels, read_log, run_study
 from titra.epilepsy.detector import Agreement
@@ -166,3 +167,10 @@ def test_the_demo_goes_through_files_and_says_that_they_are_simulated(tmp_path):
     assert "unseen simulated slices" in exhibit.truth
     assert len(list((tmp_path / exhibit.data).glob("*.edf"))) == 4
     assert "(simulated data)" in (tmp_path / "epilepsy" / "report.html").read_text("utf-8")
+
+
+def test_only_a_whole_study_may_replace_the_folder(policy_file):
+    files = [policy_file.with_name(name) for name in ("report.html", "results.json", "policy.titra")]
+    require_free(files)
+    with pytest.raises(ValueError, match="holds a study"):
+        require_free(files[:2])

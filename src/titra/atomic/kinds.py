@@ -17,7 +17,7 @@ _PATTERNS = {
     "a gait model": rb'.{8}\{"__metadata__":\{"titra\.gait":',
     "an exported policy": rb"\x08.\x12\x05titra",
     "a report": rb"<!DOCTYPE html>.*<footer[^>]*>\s*titra ",
-    "a study's settings": rb"# [^\n]*\btitra\b",
+    "a study's settings": rb"(.*\n)?# Settings of a titra study\.",
     "a figure of dopamine": rb"<svg .*Dopamine: the factor on the SNc feedback",
     "a record of simulated slices": rb'\{\n  "slices": \d+,\n  "schedule": ',
     "a record of simulated stays": rb'\{\r?\n  "simulator": .*"Simulated\. No patient is real\."',

@@ -27,7 +27,7 @@ def _spread(values: Floats, codes: Integers, empty: float = np.nan) -> Floats:
 def _read_numbers(table: Table, name: str) -> tuple[Floats, Flags]:
     """Each cell's number or NaN, and whether the cell held something other than a number or a blank."""
     column = table.cells[name]
-    if is_numeric_dtype(column):
+    if is_numeric_dtype(column) and column.dtype.kind != "c":
         return column.to_numpy(np.float64, na_value=np.nan), np.zeros(len(column), bool)
     if column.dtype.kind == "m":
         return column.dt.total_seconds().to_numpy(), np.zeros(len(column), bool)

@@ -54,7 +54,7 @@ def header(path: Path, rows: list[list[str]]) -> tuple[int, list[str]]:
     positions = [str(position + 1) for position in range(width)]
     # pandas writes the positions of columns that have no names.
     cells = [cell.strip() for cell in rows[first] if cell.strip()]
-    if len(cells) > 1 and cells == [str(position) for position in range(len(cells))]:
+    if not first and len(cells) > 1 and cells == [str(position) for position in range(len(cells))]:
         return first, positions
     units = 0
     for at in reversed(range(first)):

@@ -13,6 +13,7 @@ from titra.epilepsy.logs import RECENT_NAMES
 from titra.errors import PolicyFileError
 from titra.learn.policy import Policy
 from titra.learn.storage import forest_arrays, load, stored_forest
+from titra.sealed import DAMAGE
 
 _PLACES = {name: place for place, name in enumerate(NAMES + RECENT_NAMES)}
 
@@ -59,14 +60,14 @@ class Pacing:
                 set(policy.columns) <= set(_PLACES)
                 and policy.encoder.width + len(policy.restricted) == len(policy.columns)
                 and np.all((rates >= 0) & (rates < np.inf))
-                and about["best"] in rates
+                and float(about["best"]) in rates
                 and (not easing or easing.rate in rates)
             )
             if not sound:
                 raise ValueError("inconsistent contents")
-            framing = Framing(**about["framing"])
-            return cls(policy, float(about["sampling_rate"]), framing, about["best"], detector, easing)
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            framing = Framing(**{key: float(value) for key, value in about["framing"].items()})
+            return cls(policy, float(about["sampling_rate"]), framing, float(about["best"]), detector, easing)
+        except DAMAGE as error:
             raise PolicyFileError(f"{source} is damaged. Copy it again, or run the study again.") from error
 
     @classmethod

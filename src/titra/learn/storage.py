@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import asdict
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from titra.arrays import Array, Floats
 from titra.data.actions import MAX_ACTIONS
 from titra.data.encoding import Encoder, StateColumn
+from titra.data.names import Label
 from titra.errors import PolicyFileError
 from titra.forest.trees import Trees
 from titra.learn.behaviour import BehaviourModel
@@ -139,20 +141,25 @@ def _actor(about: dict[str, Any], arrays: dict[str, Array], scaler: Scaler, acti
     return Actor(scaler, first, outputs, second)
 
 
+def _column(about: dict[str, Any]) -> StateColumn:
+    levels = None if about["levels"] is None else tuple(about["levels"])
+    _require(all(isinstance(level, str) for level in levels or ()))
+    return StateColumn(str(about["name"]), levels, bool(about["has_rare_levels"]), bool(about.get("any_case")))
+
+
+def _seen(about: dict[str, Any], arrays: dict[str, Array]) -> Fingerprints:
+    salt, contents, identified = str(about["salt"]), arrays["seen.contents"], arrays["seen.identified"]
+    _require(len(salt.encode()) <= blake2b.MAX_KEY_SIZE)
+    _require(contents.dtype == identified.dtype == np.uint64 and contents.shape == identified.shape == (contents.size,))
+    return Fingerprints(salt, contents, identified, int(about["longest_repeat"]))
+
+
 def _assemble(about: dict[str, Any], arrays: dict[str, Array]) -> Policy:
     """Build the policy, checking everything that a compiled kernel will index with."""
     actions, restricted = tuple(about["actions"]), tuple(map(int, about["restricted"]))
-    columns = (
-        StateColumn(
-            str(it["name"]),
-            None if it["levels"] is None else tuple(it["levels"]),
-            it["has_rare_levels"],
-            it.get("any_case", False),
-        )
-        for it in about["encoder"]["columns"]
-    )
-    encoder = Encoder(tuple(columns), bool(about["encoder"]["step"]))
-    _require(actions and all(0 <= code < len(actions) for code in restricted))
+    encoder = Encoder(tuple(map(_column, about["encoder"]["columns"])), bool(about["encoder"]["step"]))
+    _require(0 < len(actions) <= MAX_ACTIONS and all(isinstance(label, Label) for label in actions))
+    _require(all(0 <= code < len(actions) for code in restricted))
     _require(1 <= about["hold"] <= MAX_HOLD and 0 <= about["discount"] <= 1)
 
     def forest(name: str, width: int) -> tuple[Trees, Floats]:
@@ -166,6 +173,7 @@ def _assemble(about: dict[str, Any], arrays: dict[str, Array]) -> Policy:
     if "usual_care" in about:
         prior = np.array(about["usual_care"]["prior"], float).reshape(len(actions))
         usual_care = BehaviourModel(*forest("usual_care", len(actions)), prior, float(about["usual_care"]["power"]))
+        _require(all(np.all((it >= 0) & (it < np.inf)) for it in (prior, usual_care.power, usual_care.counts)))
     if "values" in about:
         values = about["values"]
         layers = tuple(
@@ -177,7 +185,6 @@ def _assemble(about: dict[str, Any], arrays: dict[str, Array]) -> Policy:
         rule = ActionValues(layers, float(values["resolution"]), caution, usual_care)
     if (chosen := rule or usual_care) is None:
         raise ValueError("no model")
-    seen = about["seen"]
     return Policy(
         method=str(about["method"]),
         settings=dict(about["settings"]),
@@ -187,9 +194,7 @@ def _assemble(about: dict[str, Any], arrays: dict[str, Array]) -> Policy:
         encoder=encoder,
         restricted=restricted,
         rule=chosen,
-        seen=Fingerprints(
-            str(seen["salt"]), arrays["seen.contents"], arrays["seen.identified"], int(seen["longest_repeat"])
-        ),
+        seen=_seen(about["seen"], arrays),
         use=dict(about.get("use", {})),
         use_arrays={name.removeprefix("use."): array for name, array in arrays.items() if name.startswith("use.")},
     )
