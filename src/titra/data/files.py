@@ -1,12 +1,13 @@
 """Reading a table from a file or a frame, and writing one."""
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -85,37 +86,38 @@ def _delimited(
     names = [layout.names[0].strip() or "1", *layout.names[1:]] if lenient else layout.names
     keys = list(map(name_key, names))
     spelled = set(keys if texts is None else map(name_key, texts))
-    numeric = {at for at, key in enumerate(keys) if key not in spelled and key and not key.startswith("unnamed:")}
+    spelled |= {key for key in keys if not key or key.startswith("unnamed:")}
+    # Numbers grow in place, because joining a list of blocks would hold them twice.
+    numbers = {at: bytearray() for at, key in enumerate(keys) if key not in spelled}
+    chunks: list[list[pa.Array]] = [[] for _ in names]
+    commas, late = False, set()
 
-    def table(columns: list[pd.Series]) -> Table:
-        cells = pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(names, axis=1)
+    def table(held: Mapping[int, bytes | bytearray]) -> Table:
+        columns = {
+            at: np.frombuffer(held[at]) if at in held else pa.chunked_array(text, pa.large_string()).to_pandas()
+            for at, text in enumerate(chunks)
+        }
+        cells = pd.DataFrame(columns, copy=False).set_axis(names, axis=1)
         return replace(Table.tidy(str(layout.path), cells, layout.first_row), known_decimal_commas=commas)
 
-    parts: list[list[Any]] = [[] for _ in names]
-    commas, late = False, set()
-    for number, block in enumerate(layout.blocks(lenient=lenient)):
-        if number == 0:
+    for count, block in enumerate(layout.blocks(lenient=lenient)):
+        if count == 0:
             commas = has_decimal_commas(block.columns)
-        elif number == 1 and glance:
+        elif count == 1 and glance:
             with suppress(NoRowsError):
-                glance(table([_joined(part) for part in parts]))
+                glance(table({at: bytes(it) for at, it in numbers.items()}))
         for at, column in enumerate(block.columns):
-            numbers = plain_numbers(column, decimal_commas=commas) if at in numeric else None
-            if numbers is None and at in numeric:
-                numeric.remove(at)
-                late |= {at} if number else set()
-            parts[at].append(column if numbers is None else pa.chunked_array([numbers]))
+            if at in numbers and (plain := plain_numbers(column, decimal_commas=commas)) is not None:
+                numbers[at] += plain.tobytes()
+            elif numbers.pop(at, None) or at in late:
+                late.add(at)
+            else:
+                chunks[at] += column.chunks
     # The text of a column that began as numbers was not kept, so it is read again.
-    for at in late:
-        parts[at] = []
     for block in layout.blocks(lenient=lenient) if late else ():
         for at in late:
-            parts[at].append(block.column(at))
-    return table([_joined(parts.pop(0)) for _ in names])
-
-
-def _joined(parts: list[pa.ChunkedArray]) -> pd.Series:
-    return pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type).to_pandas()
+            chunks[at] += block.column(at).chunks
+    return table(numbers)
 
 
 def _workbook(path: Path, key: str | None) -> Table:

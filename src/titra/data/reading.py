@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api.types import is_numeric_dtype
 
 from titra.arrays import Flags, Floats, Integers
@@ -106,6 +107,7 @@ def read(
     alike = [it for role in ("episode", "patient") if role in roles for it in _alike(table, roles[role], role)]
     # The audit needs memory of its own.
     del table
+    pa.default_memory_pool().release_unused()
     return replace(data, findings=audit(data, vouched, coded, alike))
 
 

@@ -22,8 +22,7 @@ def _spellings(levels: tuple[str, ...]) -> list[str]:
     cased = ("".join(it) for word in words for it in product(*zip(word, word.upper(), strict=True)))
     written = (text for number in numbers for text in (str(number), str(number).removesuffix(".0")))
     recased = (change(level) for level in levels for change in (str.lower, str.upper, str.title, str.capitalize))
-    recased = (text for level in levels for text in (level.lower(), level.upper(), level.capitalize(), level.title()))
-    return list(dict.fromkeys([*levels, *recased, *recased, "", *cased, *written]))
+    return list(dict.fromkeys([*levels, *recased, "", *cased, *written]))
 
 
 def _column(graph: Graph, column: StateColumn) -> Tensor:
