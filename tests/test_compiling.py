@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from llvmlite.binding import get_host_cpu_features
 
 from titra.forest import growing, walking
 from titra.forest.growing import Rules
@@ -58,9 +59,12 @@ def test_kernels_are_cached_wherever_they_can_be_and_never_go_stale(tmp_path):
     assert run(script, XDG_CACHE_HOME=home) == "2 0"
 
 
-def test_lanes_are_packed_on_a_processor_with_no_instruction_for_it(tmp_path):
+@pytest.mark.parametrize("features", ["", "+avx2"])
+def test_lanes_are_packed_on_older_processors(tmp_path, features):
+    if features and features not in get_host_cpu_features().flatten().split(","):
+        pytest.skip("this processor lacks AVX2")
     (tmp_path / "script.py").write_text(PACKING)
-    assert run(tmp_path / "script.py", NUMBA_CPU_NAME="generic") == "3 4 1 9 3 5 2"
+    assert run(tmp_path / "script.py", NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES=features) == "3 4 1 9 3 5 2"
 
 
 def read_only(array):

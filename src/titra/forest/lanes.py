@@ -134,24 +134,50 @@ def first_true(typing: Any, mask: Any) -> Any:
     return types.intp(_mask), emit
 
 
+def _call(builder: Any, name: str, *arguments: Any) -> Any:
+    """An LLVM intrinsic whose result is of its first argument's type."""
+    kind = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _halves(builder: Any, lanes: Any) -> list[Any]:
+    half = lanes.type.count // 2
+    parts = (ir.VectorType(_INDEX, half)(list(range(start, start + half))) for start in (0, half))
+    return [builder.shuffle_vector(lanes, lanes, part) for part in parts]
+
+
+def _packed_pieces(context: Any, builder: Any, lanes: Any, mask: Any) -> list[Any]:
+    """The lanes in equal pieces, as long as the processor can pack, each with its masked lanes at the front."""
+    features = context.codegen().magic_tuple()[2].split(",")
+    if "+avx512f" in features:
+        return [_call(builder, "llvm.x86.avx512.mask.compress.v16f32", lanes, lanes, mask)]
+    if "+avx2" not in features:
+        return [builder.extract_element(lanes, _INDEX(lane)) for lane in range(WIDTH)]
+    # For each mask of eight lanes, the numbers of those that are set, and then of the others.
+    orders = bytes(lane for kept in range(256) for lane in sorted(range(8), key=lambda at: ~kept >> at & 1))
+    table = context.insert_const_bytes(builder.module, orders, "packing_orders")
+    table, pieces = builder.bitcast(table, ir.VectorType(ir.IntType(8), 8).as_pointer()), []
+    for index, half in enumerate(_halves(builder, lanes)):
+        kept = builder.and_(builder.lshr(builder.bitcast(mask, _BITS), _BITS(8 * index)), _BITS(255))
+        order = builder.zext(builder.load(builder.gep(table, [kept]), align=1), ir.VectorType(_INDEX, 8))
+        pieces.append(_call(builder, "llvm.x86.avx2.permps", half, order))
+    return pieces
+
+
 @intrinsic
 def pack(typing: Any, array: Any, offset: Any, value: Any, mask: Any) -> Any:
-    """Store the masked lanes side by side from `offset` on. The rest of WIDTH places may be overwritten."""
+    """Store the masked lanes side by side from `offset` on. The rest of WIDTH places may be overwritten.
+
+    LLVM has an operation for this, but without AVX-512 it branches on every lane.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        lanes, kept = arguments[2:]
-        if "+avx512f" in context.codegen().magic_tuple()[2].split(","):
-            kind = ir.FunctionType(_VECTOR, [_VECTOR, _VECTOR, kept.type])
-            compress = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.mask.compress.v16f32")
-            packed = builder.call(compress, [lanes, lanes, kept])
-            builder.store(packed, _address(context, builder, signature, arguments), align=4)
-            return
-        # LLVM's own stand-in for that instruction branches on every lane.
-        to, kept = _address(context, builder, signature, arguments, ir.FloatType()), builder.bitcast(kept, _BITS)
-        for lane in range(WIDTH):
-            builder.store(builder.extract_element(lanes, _INDEX(lane)), to)
-            step = builder.and_(builder.lshr(kept, _BITS(lane)), _BITS(1))
-            to = builder.gep(to, [builder.zext(step, cgutils.intp_t)])
+        pieces, kept = _packed_pieces(context, builder, *arguments[2:]), builder.bitcast(arguments[3], _BITS)
+        to, length = _address(context, builder, signature, arguments, ir.FloatType()), WIDTH // len(pieces)
+        for index, piece in enumerate(pieces):
+            builder.store(piece, builder.bitcast(to, piece.type.as_pointer()), align=4)
+            own = builder.and_(builder.lshr(kept, _BITS(index * length)), _BITS((1 << length) - 1))
+            to = builder.gep(to, [builder.ctpop(own)])
 
     return types.void(array, types.intp, _lanes, _mask), emit
 
@@ -163,9 +189,8 @@ def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
     def reduce(typing: Any, value: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             lanes = arguments[0]
-            while half := lanes.type.count // 2:
-                halves = (ir.VectorType(_INDEX, half)(list(range(start, start + half))) for start in (0, half))
-                lanes = combine(builder, *(builder.shuffle_vector(lanes, lanes, part) for part in halves))
+            while lanes.type.count > 1:
+                lanes = combine(builder, *_halves(builder, lanes))
             return builder.extract_element(lanes, _INDEX(0))
 
         return types.float32(_lanes), emit
