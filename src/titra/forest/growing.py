@@ -44,7 +44,7 @@ _ALWAYS = np.finfo(np.float32).max
 # The least that is divided by in float32.
 _TINY = np.float32(1e-30)
 # Targets whose range is under this share of their size have too few digits left in float32.
-_BLURRED = np.float32(1e-3)
+_BLURRED = np.float32(1e-2)
 
 _inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
@@ -73,6 +73,7 @@ class Room(NamedTuple):
     # These two describe the node at hand, from index 0. A row's `sides` has a bit for each cut of a block.
     centred: Floats
     sides: Integers
+    # Where each row ended, by its number in the layout.
     leaf: Integers
     # Most of the rest is never touched, and so costs nothing.
     nodes: Integers
@@ -118,6 +119,7 @@ def _span(start: int, size: int) -> Any:
 
 @_inlined
 def _read_targets(labels: Floats, room: Room, start: int, size: int, origin: float) -> None:
+    """From an origin among the node's own targets, float32 resolves their differences at any offset."""
     for at in _span(start, size):
         room.targets[at] = labels[room.rows[at], 0] - origin
 
@@ -135,10 +137,15 @@ def _summarise(room: Room, start: int, size: int) -> Any:
 
 
 @_inlined
-def _centre(room: Room, start: int, size: int, centre: float, scale: float) -> None:
+def _centre(room: Room, start: int, size: int, centre: float, scale: float) -> Any:
+    """Weigh the targets less their centre, in units of `scale`. Returns their sum, which rounding keeps from 0."""
+    total = splat(0.0)
     for at in range(0, size, WIDTH):
         target = (load(room.targets, start + at) - splat(centre)) * splat(np.float32(1) / scale)
-        store(room.centred, at, target * load(room.weights, start + at))
+        centred = target * load(room.weights, start + at)
+        store(room.centred, at, centred)
+        total = where(first(size - at), total + centred, total)
+    return summed(total)
 
 
 @_inlined
@@ -302,7 +309,7 @@ def grow_tree(arguments: Any, seed: int) -> tuple[Floats, Floats]:
         room.rows[row], room.weights[row] = row, max(labels[row, 1], _TINY)
         if several:
             room.outputs[row] = layout.outputs[row]
-    _read_targets(labels, room, 0, count, 0.0)
+    _read_targets(labels, room, 0, count, 0.0 if rules.classify else labels[0, 0])
     nodes, pending, pending_seams = room.nodes, room.pending, room.pending_seams
     thresholds = nodes.view(np.float32)
     _push(pending, 0, 0, 0, count, len(room.rows) // 2, 0)
@@ -333,7 +340,7 @@ def grow_tree(arguments: Any, seed: int) -> tuple[Floats, Floats]:
             splits = not (pure and rules.stop_when_pure)
 
         if splits:
-            _centre(room, start, size, centre, scale)
+            whole = splat(_centre(room, start, size, centre, scale))
             found = _list_outputs(room, start, size, present, totals) if several else 1
             per_mass = splat(np.float32(1) / mass)
             for block in range(len(blocks)):
@@ -343,7 +350,8 @@ def grow_tree(arguments: Any, seed: int) -> tuple[Floats, Floats]:
                 left_rows, left_mass, left_total = _sum_left(
                     blocks, block, room, start, size, cut, gaps_left, sums, several
                 )
-                share, excess = left_mass * per_mass, left_total * per_mass
+                share = left_mass * per_mass
+                excess = (left_total - whole * share) * per_mass
                 contrast = _contrast(sums, totals, present, found, share, per_mass) if several else excess * excess
                 spread = share * ((splat(mass) - left_mass) * per_mass)
                 score = where(zero < spread, contrast / spread, zero)

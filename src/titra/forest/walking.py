@@ -122,9 +122,13 @@ def average_leaves(leaves: Integers, table: Floats, first: int, last: int, out: 
     batch = max(32_768 // table.shape[1], 8 * len(table) // len(leaves), 1)
     for start in range(first, last, batch):
         stop = min(start + batch, last)
-        out[start:stop] = 0
+        # Plain loops, because arithmetic on slices takes Numba seconds to compile.
+        cells = range(np.uintp(start) * width, np.uintp(stop) * width)
+        for cell in cells:
+            sink[cell] = 0
         for tree in range(len(leaves)):
             leaf = leaves[tree]
             for row in range(np.uintp(start), np.uintp(stop)):
                 _add(sink, row * width, source, np.uintp(leaf[row]) * width, width)
-        out[start:stop] /= len(leaves)
+        for cell in cells:
+            sink[cell] /= len(leaves)
