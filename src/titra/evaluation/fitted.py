@@ -15,7 +15,8 @@ from titra.data.trajectories import Trajectories
 from titra.evaluation.intervals import Estimate
 from titra.forest.trees import Trees
 from titra.learn.bellman import Transitions, settle
-from titra.learn.neighbours import Neighbours, Sample, held_out_means, shrunk_means
+from titra.learn.held_out import held_out_means
+from titra.learn.neighbours import Neighbours, Sample, shrunk_means
 
 _TREES = 50
 # Small nodes leave more noise than bias, and noise is what an interval can show.

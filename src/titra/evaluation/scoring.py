@@ -19,7 +19,8 @@ from titra.evaluation.support import FEWEST_PATIENTS, Support
 from titra.evaluation.target import Target
 from titra.learn.behaviour import Calibration
 from titra.learn.bellman import sums_ahead
-from titra.learn.neighbours import FOLDS, Sample
+from titra.learn.held_out import FOLDS
+from titra.learn.neighbours import Sample
 from titra.learn.policy import with_restrictions
 from titra.parallel import parallel_map
 from titra.progress import stage

@@ -7,7 +7,8 @@ import numpy as np
 from titra.arrays import Flags, Floats, Integers
 from titra.data.actions import one_hot
 from titra.forest.trees import Trees
-from titra.learn.neighbours import Neighbours, Sample, cross_fitted
+from titra.learn.held_out import HeldOut
+from titra.learn.neighbours import Neighbours, Sample
 
 _CALIBRATION_CELLS = 300_000
 
@@ -41,6 +42,7 @@ class Calibration:
     power: float
     log_loss: float
     held_out_counts: Floats
+    point: Integers
 
     @classmethod
     def fit(cls, sample: Sample, allowed: Flags, folds: Integers, rng: np.random.Generator) -> "Calibration":
@@ -48,28 +50,34 @@ class Calibration:
 
         # An action that was never logged keeps a sliver, so that it has a probability where it alone is possible.
         frequency = (np.bincount(sample.action, minlength=sample.actions) + 1e-6) / len(sample.action)
+        least = sample.smallest_node(min(2 * sample.actions + 6, max(2, len(folds) // 20)))
+        held_out = HeldOut.of(sample, None, folds, rng, least)
         rows = rng.permutation(len(folds))[: _CALIBRATION_CELLS // sample.actions]
-        taken = one_hot(sample.action[rows], sample.actions)
+        # With the rows last, sums over the actions are vector additions.
+        taken, possible = (it.T.copy() for it in (one_hot(sample.action[rows], sample.actions), allowed[rows]))
 
         def loss(logs: Floats, counts: Floats) -> tuple[float, Floats]:
-            prior, power = np.exp(logs[0]) * frequency, np.exp(logs[1])
-            chances = calibrated(counts, prior, power, allowed[rows])
+            prior, power = np.exp(logs[0]) * frequency[:, None], np.exp(logs[1])
+            smoothed = counts + prior
+            chances = calibrated(counts.T, prior.T, power, possible.T).T
             error = power * (chances - taken) / len(rows)
-            slopes = np.sum(error * prior / (counts + prior)), np.sum(error * np.log(counts + prior))
-            return -np.log(chances[taken]).mean(), np.array(slopes)
+            slopes = np.sum(error * prior / smoothed), np.sum(error * np.log(smoothed))
+            return -np.log(np.sum(chances * taken, axis=0)).mean(), np.array(slopes)
 
-        def at(size: float, counts: Floats) -> Calibration:
-            bounds = np.log([(0.01, 1e4), (0.5, 3.0)])
-            best = minimize(loss, np.zeros(2), (counts[rows],), jac=True, bounds=bounds, tol=1e-6)
-            return cls(size, np.exp(best.x[0]) * frequency, float(np.exp(best.x[1])), best.fun, counts)
-
-        least = sample.smallest_node(min(2 * sample.actions + 6, max(2, len(folds) // 20)))
-        fits = (at(size, counts) for size, counts, _ in cross_fitted(sample, None, folds, rng, least))
-        return min(fits, key=lambda fit: fit.log_loss)
+        best, start, bounds = None, np.zeros(2), np.log([(0.01, 1e4), (0.5, 3.0)])
+        for size, counts in held_out.scales():
+            found = minimize(loss, start, (counts[held_out.point[rows]].T.copy(),), jac=True, bounds=bounds, tol=1e-5)
+            if best is None or found.fun < best.log_loss:
+                prior, power = np.exp(found.x)
+                best, start = cls(size, prior * frequency, float(power), found.fun, counts, held_out.point), found.x
+            elif size > 3 * best.size:
+                break
+        assert best is not None
+        return best
 
     def held_out(self, allowed: Flags) -> Floats:
         """Each row's probabilities, from forests that never saw its patient."""
-        return calibrated(self.held_out_counts, self.prior, self.power, allowed)
+        return calibrated(self.held_out_counts[self.point], self.prior, self.power, allowed)
 
     def model(self, sample: Sample, trees: int, rng: np.random.Generator) -> BehaviourModel:
         grown = sample.grow(None, trees, self.size, rng).trees

@@ -8,7 +8,8 @@ from scipy import sparse
 
 from titra.arrays import Floats, Integers
 from titra.data.trajectories import Trajectories
-from titra.learn.neighbours import Neighbours, Sample, held_out_means
+from titra.learn.held_out import held_out_means
+from titra.learn.neighbours import Neighbours, Sample
 
 _DONORS = 16
 _MEMORY = 12
@@ -56,12 +57,12 @@ class Transitions:
 
     def usual_care_values(self, folds: Integers, rng: np.random.Generator) -> Floats:
         """The prognosis of each distinct state under the logged actions."""
-        near = Neighbours.of(self.sample.merged, self.sample.merged.grow(self.returns, 20, 20, rng).trees)
+        near = Neighbours.of(self.sample.merged, self.sample.merged.grow(self.returns, 10, 20, rng).trees)
 
         def sweep(targets: Floats) -> Floats:
             return self.targets((near.sums(targets) / near.counts)[self.sample.state, 0])
 
-        targets, settled = settle(sweep, self.returns, 1e-4)
+        targets, settled = settle(sweep, self.returns, 1e-3)
         return held_out_means(self.sample, targets if settled else self.returns, folds, rng)
 
 

@@ -13,7 +13,7 @@ from titra.learn.frozen import FrozenForest
 from titra.learn.improvement import ActionValues, Caution, Choice
 from titra.learn.iteration import TOLERANCE, Iteration
 from titra.learn.learner import ForestLearner, Task
-from titra.learn.neighbours import held_out_means
+from titra.learn.held_out import held_out_means
 from titra.learn.policy import MAX_HOLD
 from titra.learn.tuning import tune
 from titra.progress import stage

@@ -14,7 +14,8 @@ from titra.data.trajectories import Trajectories, require_discount, require_traj
 from titra.errors import require_whole
 from titra.learn.behaviour import BehaviourModel, Calibration
 from titra.learn.fingerprints import Fingerprints
-from titra.learn.neighbours import FOLDS, Sample
+from titra.learn.held_out import FOLDS
+from titra.learn.neighbours import Sample
 from titra.learn.policy import Policy, Rule, with_restrictions
 from titra.parallel import workers
 from titra.progress import show_progress, stage

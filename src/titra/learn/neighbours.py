@@ -4,7 +4,7 @@ Two states are neighbours in proportion to the trees in which they share a leaf.
 is a sum over a state's neighbours, kept apart by action, so one forest serves all actions.
 """
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,9 +18,10 @@ from titra.forest.trees import Grown, Trees, average, grow, tabulate, tabulate_r
 from titra.learn.hashing import hash_rows
 from titra.learn.linear import held_out_linear
 
-FOLDS = 5
-_TREES_A_FOLD = 20
 _CELLS_A_TREE = 100_000
+# Cuts are as good from this many rows, as long as the smallest node that is split keeps a handful.
+_ENOUGH_TO_GROW, _ENOUGH_IN_A_NODE = 50_000, 12
+_TREES_A_DRAW = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +81,24 @@ class Sample:
 
         Without a target, split where the actions' frequencies differ. `share` of the features compete.
         """
+        kept = max(_ENOUGH_TO_GROW / len(self.cells[1]), _ENOUGH_IN_A_NODE / size)
+        if kept > 0.5:
+            return self._grow(target, trees, size, rng, share)
+        counts = np.diff([*range(0, trees, _TREES_A_DRAW), trees])
+        draws = (np.flatnonzero(rng.random(len(self.state)) < kept) for _ in counts)
+        return joined(
+            [self.grow_on(rows, target, count, size, rng, share) for rows, count in zip(draws, counts, strict=True)]
+        )
+
+    def grow_on(
+        self, rows: Integers, target: Floats | None, trees: int, size: float, rng: np.random.Generator, share: float = 1
+    ) -> Grown:
+        """From some of the rows, the trees that `grow` would give. `size` and the seams still count all rows."""
+        kept = len(rows) / len(self.state)
+        grown = self[rows].grow(None if target is None else target[rows], trees, size * kept, rng, share)
+        return grown._replace(seams=grown.seams / kept)
+
+    def _grow(self, target: Floats | None, trees: int, size: float, rng: np.random.Generator, share: float) -> Grown:
         cell, state, action = self.cells
         count = np.bincount(cell).astype(float)
         means = np.ones(len(count)) if target is None else np.bincount(cell, target) / count
@@ -87,6 +106,11 @@ class Sample:
         # A node whose targets agree now may not agree after more sweeps, so purity is no reason to stop.
         rules = Rules(tried, 2, float(size), 1, len(count), stop_when_pure=False, classify=target is None)
         return grow(self.states[state], means, count, trees, rules, rng, action)
+
+
+def joined(forests: Sequence[Grown]) -> Grown:
+    trees, means, seams, importances = zip(*forests, strict=True)
+    return Grown(Trees.join(trees), np.concatenate(means), np.concatenate(seams), np.sum(importances, axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,42 +157,3 @@ def shrunk_means(sums: Floats, counts: Floats, pseudo: Floats | float) -> Floats
     """Each action's mean, as if it had `pseudo` more rows at the mean of all actions."""
     overall = sums.sum(axis=1, keepdims=True) / counts.sum(axis=1, keepdims=True)
     return (sums + pseudo * overall) / (counts + pseudo)
-
-
-def cross_fitted(
-    sample: Sample, target: Floats | None, folds: Integers, rng: np.random.Generator, least: float
-) -> Iterator[tuple[float, Floats, Floats]]:
-    """For a range of node sizes, each row's sums and counts from a forest that never saw its fold."""
-    parts = []
-    for fold in np.unique(folds):
-        inside = folds == fold
-        others = ~inside if not inside.all() else inside
-        known, values = sample[others], None if target is None else target[others]
-        grown = known.grow(values, _TREES_A_FOLD, least, rng)
-        states, state = np.unique(sample.state[inside], return_inverse=True)
-        parts.append((inside, values, grown.seams, Neighbours.of(known, grown.trees), states, state))
-
-    size = least
-    while size <= max(least, len(folds)):
-        counts = np.empty((len(folds), sample.actions))
-        sums = counts if target is None else np.empty_like(counts)
-        for inside, values, seams, finest, states, state in parts:
-            merged = np.cumsum(seams >= size, dtype=np.int32) - 1
-            coarse = Neighbours(finest.sample, merged[finest.leaves], int(merged[-1]) + 1)
-            leaves = np.ascontiguousarray(coarse.leaves[:, states])
-            counts[inside] = average(leaves, coarse.table())[state]
-            if target is not None:
-                sums[inside] = average(leaves, coarse.table(values))[state]
-        yield size, sums, counts
-        size *= 3
-
-
-def held_out_means(sample: Sample, target: Floats, folds: Integers, rng: np.random.Generator) -> Floats:
-    """A regression of `target` on the state, for each distinct state, that has not seen the state's patient."""
-    linear = sample.linear_scores(target[:, None], folds)
-    # The score is also a feature, so that the trees can bend it. Only its order matters to them.
-    widened = sample.with_features((linear - linear.mean()) / (np.ptp(linear) or 1)).merged
-    left = target - linear[sample.state, 0]
-    tried = cross_fitted(widened, left, folds, rng, widened.smallest_node(5))
-    fits = (sums[:, 0] / counts[:, 0] for _, sums, counts in tried)
-    return linear[:, 0] + sample.state_means(min(fits, key=lambda fit: np.mean((fit - left) ** 2)))

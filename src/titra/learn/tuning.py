@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from titra.arrays import Floats, Integers
-from titra.learn.neighbours import Sample, cross_fitted
+from titra.learn.held_out import HeldOut
+from titra.learn.neighbours import Sample
 
 NO_SHRINKAGE = 1e-6
 _SHRINKAGES = np.append(NO_SHRINKAGE, 0.3 * 3.0 ** np.arange(12))
@@ -38,11 +39,13 @@ def tune(
 
     Effects often come at two scales: a drug that helps most patients a little, and a few states a lot.
     """
-    rows, fits = np.arange(len(targets)), []
     least = size or _smallest_shared_node(sample, targets, patient, rng)
-    for tried, sums, counts in cross_fitted(sample, targets, folds, rng, least):
-        overall, count = sums.sum(axis=1) / counts.sum(axis=1), counts[rows, sample.action]
-        fits.append((tried, overall, sums[rows, sample.action] - count * overall, count))
+    held_out, fits = HeldOut.of(sample, targets, folds, rng, least), []
+    logged = held_out.point, sample.action
+    for tried, table in held_out.scales():
+        counts, sums = np.hsplit(table, 2)
+        overall, count = (sums.sum(axis=1) / counts.sum(axis=1))[held_out.point], counts[logged]
+        fits.append((tried, overall, sums[logged] - count * overall, count))
         if size:
             break
     # All sizes compete on one residual, so that only their estimates of the actions' effects are compared.

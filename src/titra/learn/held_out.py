@@ -1,0 +1,86 @@
+"""What a row's neighbours among other patients say of it, at every scale of smoothing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from titra.arrays import Floats, Integers
+from titra.forest.trees import average
+from titra.learn.neighbours import Neighbours, Sample, joined
+
+FOLDS = 5
+_TREES_FOR_A_ROW = 18
+
+
+@dataclass(frozen=True, eq=False)
+class _Fold:
+    """Its distinct states in the trees that it did not shape, and the other folds' sums in those trees' leaves."""
+
+    leaves: Integers
+    seams: Floats
+    table: Floats
+
+    def at(self, size: float) -> Floats:
+        """A tree that stops at larger nodes is this one with runs of leaves merged."""
+        opens = self.seams >= size
+        merged = np.cumsum(opens, dtype=np.int32) - 1
+        return average(merged[self.leaves], np.add.reduceat(self.table, np.flatnonzero(opens)))
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Each tree is grown on two folds in five, and so serves three. Its leaves are filled from four.
+
+    Rows of one fold that share a state are one `point`.
+    """
+
+    point: Integers
+    least: float
+    folds: list[_Fold]
+
+    @classmethod
+    def of(
+        cls, sample: Sample, target: Floats | None, folds: Integers, rng: np.random.Generator, least: float
+    ) -> "HeldOut":
+        members = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+        bags = list(combinations(range(len(members)), (len(members) + 1) // 3 or 1))
+        # A lone patient has no others, and is their own.
+        serving = np.array([[fold not in bag or len(members) == 1 for bag in bags] for fold in range(len(members))])
+        count = _TREES_FOR_A_ROW // serving[0].sum()
+        rows = (np.sort(np.concatenate([members[fold] for fold in bag])) for bag in bags)
+        grown = joined([sample.grow_on(bag, target, count, least, rng) for bag in rows])
+        near = Neighbours.of(sample, grown.trees)
+        first = np.flatnonzero(np.isinf(grown.seams))
+        sizes = np.diff(first, append=len(grown.seams))
+
+        point, points, parts = np.empty(len(folds), np.intp), 0, []
+        for own, serves in zip(members, np.repeat(serving, count, axis=1), strict=True):
+            others = (folds != folds[own[0]]) | (len(members) == 1)
+            renumbered = (np.cumsum(sizes[serves]) - sizes[serves] - first[serves]).astype(np.int32)
+            known = Neighbours(sample[others], near.leaves[serves] + renumbered[:, None], int(sizes[serves].sum()))
+            table = known.table() if target is None else np.hstack([known.table(), known.table(target[others])])
+            codes, states = pd.factorize(sample.state[own])
+            point[own], points = points + codes, points + len(states)
+            parts.append(_Fold(known.leaves.take(states, axis=1), grown.seams[np.repeat(serves, sizes)], table))
+        return cls(point, least, parts)
+
+    def scales(self) -> Iterator[tuple[float, Floats]]:
+        """For rising node sizes, each point's neighbours by action: their counts, then their targets' sums."""
+        size = self.least
+        while size <= max(self.least, len(self.point)):
+            yield size, np.concatenate([fold.at(size) for fold in self.folds])
+            size *= 3
+
+
+def held_out_means(sample: Sample, target: Floats, folds: Integers, rng: np.random.Generator) -> Floats:
+    """A regression of `target` on the state, for each distinct state, that has not seen the state's patient."""
+    linear = sample.linear_scores(target[:, None], folds)
+    # The score is also a feature, so that the trees can bend it. Only its order matters to them.
+    widened = sample.with_features((linear - linear.mean()) / (np.ptp(linear) or 1)).merged
+    left = target - linear[sample.state, 0]
+    held_out = HeldOut.of(widened, left, folds, rng, widened.smallest_node(5))
+    fits = ((table[:, 1] / table[:, 0])[held_out.point] for _, table in held_out.scales())
+    return linear[:, 0] + sample.state_means(min(fits, key=lambda fit: np.mean((fit - left) ** 2)))
