@@ -24,6 +24,7 @@ from titra.icu.findings import CLONING, FITTED_Q, PLAIN, SUPERVISED
 from titra.icu.models import Models
 from titra.icu.simulation import is_simulated
 from titra.learn.actor_critic import SupervisedActorCritic
+from titra.learn.fingerprints import Fingerprints
 from titra.learn.fitted_q import FittedQ
 from titra.learn.policy import Policy
 from titra.parallel import distribute, workers
@@ -120,7 +121,8 @@ def run_study(
         train, test = data.split(test_share, seed)
         everything = [run for weight in weights for run in runs[weight]]
         models = Models.fit(learner, train, test, everything, runs[learner.supervision] + runs[0.0])
-        policy = learner.policy(train, models.encoder, models.encoder.encode_all(train), models.rule(lead))
+        seen = Fingerprints.of(train, models.encoder.encode_all(train))
+        policy = learner.policy(train, models.encoder, seen, models.rule(lead))
         policies = {run: replace(policy, rule=models.rule(run)) for run in everything}
 
         learned_from, judged_on = (_some_patients(part, forest_rows, seed) for part in (train, test))

@@ -1,7 +1,8 @@
 """Fitted Q iteration (Ernst, Geurts and Wehenkel 2005), held to what the data support."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -15,11 +16,13 @@ from titra.learn.iteration import TOLERANCE, Iteration
 from titra.learn.learner import ForestLearner, Task
 from titra.learn.held_out import held_out_means
 from titra.learn.policy import MAX_HOLD
-from titra.learn.tuning import tune
+from titra.learn.tuning import Tuning, agreement, tune
 from titra.progress import stage
 
 # Higher than a test's usual 2, because the score is that of the best of many smoothings.
 _ENOUGH_EVIDENCE = 3.0
+_MANY_PATIENTS = 2_000
+_CAUTION = 0.25
 _MOST_LEAF_VISITS = 50_000_000
 
 
@@ -38,7 +41,7 @@ class FittedQ(ForestLearner):
 
     iterations: int = 50
     hold: int = 1
-    caution: float | None = 0.5
+    caution: float | None = _CAUTION
     min_probability: float | None = None
     min_samples_split: int | None = None
     max_features: float = 1.0
@@ -61,49 +64,111 @@ class FittedQ(ForestLearner):
             raise SettingError(f"regressor must be a scikit-learn regressor, not {self.regressor!r}.")
 
     def learn(self, task: Task) -> ActionValues | BehaviourModel:
-        sample, rng = task.sample, task.rng
         usual_care = None if self.caution is None else task.behaviour(self.trees)
-        with stage("Estimating prognosis under usual care"):
-            process = Transitions.of(task.data, sample, task.discount, rng)
-            run = Iteration(task, process, process.usual_care_values(task.folds, rng), self.hold)
-            tuning = tune(sample, run.process.reward, task.folds, task.data.row_patient, rng, self.min_samples_split)
+        start = _Start.of(task, self.min_samples_split)
+        fit = _Fit(self, task, usual_care)
         # If no single change of action helps, no policy does. Held actions can only be judged after the sweeps.
-        if usual_care and self.hold == 1 and tuning.evidence < _ENOUGH_EVIDENCE:
+        if usual_care and self.hold == 1 and not fit.may_change(start.tuning, start):
             return usual_care
-
-        affordable = len(sample.states) * sample.actions * self.trees <= _MOST_LEAF_VISITS
-        per_action = tuning.noiseless and affordable if self.per_action is None else self.per_action
-        if per_action:
-            run = replace(run, baseline=np.zeros_like(run.baseline))
-        rarest = min(0.05, 0.25 / sample.actions) if self.min_probability is None else float(self.min_probability)
-        usual = None if usual_care is None else usual_care.probabilities(sample.states, task.allowed)
-
-        def grow(targets: Floats) -> FrozenForest:
-            if per_action:
-                size = self.min_samples_split or 2
-                return FrozenForest.per_action(sample, targets, size, self.trees, self.max_features, rng)
-            return FrozenForest.shared(sample, targets, tuning.layers, self.trees, self.max_features, rng)
-
-        def caution() -> Caution:
-            return Caution(float(self.caution or 0) * tuning.noise**0.5, rarest)
-
-        def choose(forest: FrozenForest) -> Choice:
-            return Choice.greedy(task.allowed) if usual is None else caution().choice(usual, forest.variance)
-
         regressors: tuple[Any, ...] = ()
         if self.regressor is None:
-            targets = run.regrown(grow, choose, self.iterations)
-            if not per_action:
-                # The improved policy has its own prognosis, and may want another smoothing.
-                shift = held_out_means(sample, targets, task.folds, rng)
-                run, targets = replace(run, baseline=run.baseline + shift), targets - shift[sample.state]
-                tuning = tune(sample, targets, task.folds, task.data.row_patient, rng, self.min_samples_split)
-            forest = grow(targets)
-            targets = run.settled(forest, choose(forest), targets)
+            # The trees hardly depend on how cautious the policy is, so every caution shares them.
+            key = "trees", usual_care is None, replace(self, caution=None)
+            run, tuning, forest, targets = task.shared(key, partial(fit.grown, start))
+            targets = run.settled(forest, fit.choice(tuning, self.caution, forest), targets)
         else:
-            forest = grow(targets := run.process.reward)
-            regressors = run.regressed(self.regressor, choose(forest), self.iterations)
-        if usual_care and self.hold > 1 and tuning.evidence < _ENOUGH_EVIDENCE:
+            run, tuning = fit.iteration(start), start.tuning
+            forest = fit.forest(tuning, self.trees, task.rng, targets := run.process.reward)
+            regressors = run.regressed(self.regressor, fit.choice(tuning, self.caution, forest), self.iterations)
+        if usual_care and self.hold > 1 and not fit.may_change(tuning, start):
             return usual_care
         resolution = float(100 * TOLERANCE * np.abs(targets).max() + 1e-9 * np.abs(run.baseline).max())
-        return ActionValues(forest.layers(targets), resolution, caution(), usual_care, regressors)
+        caution = fit.caution(tuning, self.caution)
+        return ActionValues(forest.layers(targets), resolution, caution, usual_care, regressors)
+
+
+class _Start(NamedTuple):
+    """Each state's prognosis under usual care, and the smoothing that suits one change of action."""
+
+    process: Transitions
+    baseline: Floats
+    tuning: Tuning
+
+    @classmethod
+    def of(cls, task: Task, size: int | None) -> "_Start":
+        def make(rng: np.random.Generator) -> _Start:
+            process = Transitions.of(task.data, task.sample, task.discount, rng)
+            baseline = process.usual_care_values(task.folds, rng)
+            changes = process.relative_to(baseline).reward
+            return cls(process, baseline, tune(task.sample, changes, task.folds, task.data.row_patient, rng, size))
+
+        with stage("Estimating prognosis under usual care"):
+            return task.shared(("prognosis", size), make)
+
+
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    settings: FittedQ
+    task: Task
+    usual_care: BehaviourModel | None
+
+    def _per_action(self, tuning: Tuning) -> bool:
+        sample, wanted = self.task.sample, self.settings.per_action
+        affordable = len(sample.states) * sample.actions * self.settings.trees <= _MOST_LEAF_VISITS
+        return tuning.noiseless and affordable if wanted is None else wanted
+
+    def iteration(self, start: _Start) -> Iteration:
+        baseline = 0 * start.baseline if self._per_action(start.tuning) else start.baseline
+        return Iteration(self.task, start.process, baseline, self.settings.hold)
+
+    def forest(self, tuning: Tuning, trees: int, rng: np.random.Generator, targets: Floats) -> FrozenForest:
+        sample, share = self.task.sample, self.settings.max_features
+        if self._per_action(tuning):
+            size = self.settings.min_samples_split or 2
+            return FrozenForest.per_action(sample, targets, size, self.settings.trees, share, rng)
+        return FrozenForest.shared(sample, targets, tuning.layers, trees, share, rng)
+
+    def caution(self, tuning: Tuning, errors: float | None) -> Caution:
+        rarest = self.settings.min_probability
+        rarest = min(0.05, 0.25 / self.task.sample.actions) if rarest is None else float(rarest)
+        return Caution(float(errors or 0) * tuning.noise**0.5, rarest)
+
+    def choice(self, tuning: Tuning, errors: float | None, forest: FrozenForest) -> Choice:
+        if self.usual_care is None:
+            return Choice.greedy(self.task.allowed)
+        return self.caution(tuning, errors).choice(self._usual, forest.variance)
+
+    @property
+    def _usual(self) -> Floats:
+        task, model = self.task, self.usual_care
+        assert model is not None
+        key = "usual care in each state", self.settings.trees
+        return task.shared(key, lambda _: model.probabilities(task.sample.states, task.allowed))
+
+    def may_change(self, tuning: Tuning, start: _Start) -> bool:
+        """Whether there is evidence of effects, or else enough to show that acting on faint ones is safe.
+
+        Acting on noise does harm if clinicians' favourite actions are the better ones. That is a single question,
+        which many patients answer well before they show where else an action helps.
+        """
+        if tuning.evidence >= _ENOUGH_EVIDENCE:
+            return True
+        sample, changes = self.task.sample, start.process.relative_to(start.baseline).reward
+        if self.task.data.patients < _MANY_PATIENTS:
+            return False
+        favour = self._usual[sample.state, sample.action] - np.sum(self._usual**2, axis=1)[sample.state]
+        return agreement(favour - favour.mean(), changes - changes.mean()) < 2
+
+    def grown(self, start: _Start, rng: np.random.Generator) -> tuple[Iteration, Tuning, FrozenForest, Floats]:
+        """The trees to freeze, and the targets that they were grown on."""
+        task, settings, run, tuning = self.task, self.settings, self.iteration(start), start.tuning
+        # The early forests only shape the targets that the last one is grown on, so they can be small.
+        grow = partial(self.forest, tuning, 1 + settings.trees // 5, rng)
+        targets = run.regrown(grow, partial(self.choice, tuning, _CAUTION), settings.iterations)
+        if not self._per_action(tuning):
+            # The improved policy has its own prognosis, and may want another smoothing.
+            shift = held_out_means(task.sample, targets, task.folds, rng)
+            run, targets = replace(run, baseline=run.baseline + shift), targets - shift[task.sample.state]
+            tuning = tune(task.sample, targets, task.folds, task.data.row_patient, rng, settings.min_samples_split)
+            tuning = replace(tuning, noiseless=False)
+        return run, tuning, self.forest(tuning, settings.trees, rng, targets), targets

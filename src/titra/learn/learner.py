@@ -1,14 +1,15 @@
 """What every learner shares: frozen settings go in, and a fitted Policy comes out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar, TypeVar
+from zlib import crc32
 
 import numpy as np
 
-from titra.arrays import Flags, Floats, Integers
+from titra.arrays import Flags, Integers
 from titra.data.encoding import Encoder
 from titra.data.trajectories import Trajectories, require_discount, require_trajectories
 from titra.errors import require_whole
@@ -20,6 +21,8 @@ from titra.learn.policy import Policy, Rule, with_restrictions
 from titra.parallel import workers
 from titra.progress import show_progress, stage
 
+Made = TypeVar("Made")
+
 
 @dataclass(frozen=True, eq=False)
 class Task:
@@ -30,6 +33,14 @@ class Task:
     discount: float
     folds: Integers
     rng: np.random.Generator
+    seed: int = 0
+    made: dict[object, Any] = field(default_factory=dict)
+
+    def shared(self, key: tuple[object, ...], make: Callable[[np.random.Generator], Made]) -> Made:
+        """A step that learners of one seed have in common. Its own random stream makes it the same for whoever asks."""
+        if key not in self.made:
+            self.made[key] = make(np.random.default_rng([self.seed, crc32(str(key[0]).encode())]))
+        return self.made[key]
 
     @cached_property
     def allowed(self) -> Flags:
@@ -39,9 +50,11 @@ class Task:
         return allowed
 
     def behaviour(self, trees: int) -> BehaviourModel:
+        def model(rng: np.random.Generator) -> BehaviourModel:
+            return Calibration.fit(self.sample, self.data.allowed, self.folds, rng).model(self.sample, trees, rng)
+
         with stage("Modelling usual care"):
-            calibration = Calibration.fit(self.sample, self.data.allowed, self.folds, self.rng)
-            return calibration.model(self.sample, trees, self.rng)
+            return self.shared(("usual care", trees), model)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,19 +73,13 @@ class Learner(ABC):
 
     def fit(self, data: Trajectories, *, jobs: int | None = None, progress: bool = True) -> Policy:
         """Learn from every row of `data`. The number of threads, `jobs`, never changes the result."""
-        require_trajectories(data)
-        discount, rng = data.discount(self.discount), np.random.default_rng(self.seed)
-        encoder = Encoder.fit(data)
-        x = encoder.encode_all(data)
-        sample = Sample.of(with_restrictions(x, data.allowed, _restricted(data)), data.action, len(data.actions))
         with workers(jobs), show_progress(progress):
-            rule = self.learn(Task(data, sample, discount, data.folds(FOLDS, rng), rng))
-        return self.policy(data, encoder, x, rule)
+            return fit_together([self], data)[0]
 
-    def policy(self, data: Trajectories, encoder: Encoder, x: Floats, rule: Rule) -> Policy:
-        """The policy that follows `rule`, which was learned from `data`, encoded as `x`."""
+    def policy(self, data: Trajectories, encoder: Encoder, seen: Fingerprints, rule: Rule) -> Policy:
+        """The policy that follows `rule`, which was learned from `data`."""
         discount = data.discount(self.discount)
-        settings = {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
+        settings = {it.name: _plain(getattr(self, it.name)) for it in fields(self)}
         return Policy(
             method=self.method,
             settings=settings | {"discount": discount},
@@ -82,13 +89,23 @@ class Learner(ABC):
             encoder=encoder,
             restricted=_restricted(data),
             rule=rule,
-            seen=Fingerprints.of(data, x),
+            seen=seen,
         )
 
 
 def fit_together(learners: Sequence[Learner], data: Trajectories) -> list[Policy]:
-    """What each learner's `fit` would give."""
-    return [learner.fit(data, progress=False) for learner in learners]
+    """What each learner's `fit` would give, with the steps that they have in common taken once."""
+    require_trajectories(data)
+    encoder = Encoder.fit(data)
+    x = encoder.encode_all(data)
+    sample = Sample.of(with_restrictions(x, data.allowed, _restricted(data)), data.action, len(data.actions))
+    seen, made, policies = Fingerprints.of(data, x), dict[object, dict[object, Any]](), []
+    for learner in learners:
+        discount, rng = data.discount(learner.discount), np.random.default_rng(learner.seed)
+        common = made.setdefault((learner.seed, discount), {})
+        task = Task(data, sample, discount, data.folds(FOLDS, rng), rng, learner.seed, common)
+        policies.append(learner.policy(data, encoder, seen, learner.learn(task)))
+    return policies
 
 
 def _restricted(data: Trajectories) -> tuple[int, ...]:

@@ -1,7 +1,6 @@
 """Choosing how much to smooth the action values, by how well they predict held-out patients."""
 
 from dataclasses import dataclass
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,8 @@ from titra.learn.neighbours import Sample
 
 NO_SHRINKAGE = 1e-6
 _SHRINKAGES = np.append(NO_SHRINKAGE, 0.3 * 3.0 ** np.arange(12))
+# Of the prior on the logarithm of the node size.
+_SIZE_SPREAD = 1.5
 
 
 class Smoothing(NamedTuple):
@@ -50,22 +51,29 @@ def tune(
             break
     # All sizes compete on one residual, so that only their estimates of the actions' effects are compared.
     residual = min((targets - overall for _, overall, _, _ in fits), key=np.var)
+    residual -= residual.mean()
+    middle = (fits[0][0] * fits[-1][0]) ** 0.5
 
     def best(left: Floats, taken: float | None) -> tuple[Smoothing, Floats]:
-        # Among equals the coarsest comes first. So does having no effect at all, which any size can express.
+        def implausibility(trial: tuple[Smoothing, Floats]) -> float:
+            """Minus the log posterior. Where effects are faint, the best fit is luck, and middling nodes lose least."""
+            error = _mean_square(left - trial[1]) + 1e-12 * _mean_square(targets) + 1e-300
+            # Half the usual log likelihood, because each pair of neighbours is counted from both sides.
+            return len(left) / 4 * np.log(error) + np.log(trial[0].size / middle) ** 2 / (2 * _SIZE_SPREAD**2)
+
         nothing = Smoothing(fits[-1][0], float(_SHRINKAGES[-1])), 0 * left
         trials = (
             (Smoothing(tried, float(shrinkage)), excess / (count + shrinkage))
-            for tried, _, excess, count in reversed(fits)
+            for tried, _, excess, count in fits
             for shrinkage in _SHRINKAGES
             if taken is None or not taken / 10 < tried < taken * 10
         )
-        return min(chain([nothing], trials), key=lambda trial: np.var(left - trial[1]))
+        return min(trials, key=implausibility, default=nothing)
 
     first, effect = best(residual, None)
     second, more = best(residual - effect, first.size)
-    layers, evidence = [first], _agreement(effect, residual)
-    if _agreement(more, residual - effect) > 1:
+    layers, evidence = [first], agreement(effect, residual)
+    if agreement(more, residual - effect) > 2:
         layers, effect = sorted([first, second], reverse=True), effect + more
     noise = float(np.var(residual - effect))
     # Where single neighbours already predict nearly everything, averaging can only blur.
@@ -91,7 +99,11 @@ def _smallest_shared_node(sample: Sample, targets: Floats, patient: Integers, rn
     return size
 
 
-def _agreement(predicted: Floats, observed: Floats) -> float:
+def _mean_square(values: Floats) -> float:
+    return float(np.einsum("n,n->", values, values) / len(values))
+
+
+def agreement(predicted: Floats, observed: Floats) -> float:
     """A z-score. Bellman residuals are uncorrelated along an episode, so each row counts."""
     products = predicted * observed
     return float(products.sum() / (np.sqrt(np.sum(products**2)) or 1))
