@@ -1,6 +1,7 @@
 """A calibrated model of what clinicians did."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from titra.arrays import Flags, Floats, Integers
 from titra.data.actions import one_hot
 from titra.forest.trees import Trees
 from titra.learn.held_out import HeldOut
-from titra.learn.neighbours import Neighbours, Sample
+from titra.learn.neighbours import Neighbours, Sample, examples
 
 _CALIBRATION_CELLS = 300_000
 
@@ -33,16 +34,20 @@ class BehaviourModel:
         return calibrated(self.trees.predict(x, self.counts), self.prior, self.power, allowed)
 
 
-@dataclass(frozen=True, eq=False)
-class Calibration:
-    """The node size, prior and power that best predict the actions of held-out patients."""
-
+class _Scale(NamedTuple):
+    log_loss: float
     size: float
     prior: Floats
     power: float
-    log_loss: float
-    held_out_counts: Floats
-    point: Integers
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """The node size, prior and power that best predict the actions of held-out patients, and the next finer ones."""
+
+    best: _Scale
+    finer: _Scale
+    forests: HeldOut
 
     @classmethod
     def fit(cls, sample: Sample, allowed: Flags, folds: Integers, rng: np.random.Generator) -> "Calibration":
@@ -51,34 +56,36 @@ class Calibration:
         # An action that was never logged keeps a sliver, so that it has a probability where it alone is possible.
         frequency = (np.bincount(sample.action, minlength=sample.actions) + 1e-6) / len(sample.action)
         least = sample.smallest_node(min(2 * sample.actions + 6, max(2, len(folds) // 20)))
-        held_out = HeldOut.of(sample, None, folds, rng, least)
+        forests = HeldOut.of(sample, None, folds, rng, least)
         rows = rng.permutation(len(folds))[: _CALIBRATION_CELLS // sample.actions]
-        # With the rows last, sums over the actions are vector additions.
-        taken, possible = (it.T.copy() for it in (one_hot(sample.action[rows], sample.actions), allowed[rows]))
+        # In column order, a sum over the actions is a few vector additions.
+        taken, possible = map(np.asfortranarray, (one_hot(sample.action[rows], sample.actions), allowed[rows]))
 
         def loss(logs: Floats, counts: Floats) -> tuple[float, Floats]:
-            prior, power = np.exp(logs[0]) * frequency[:, None], np.exp(logs[1])
-            smoothed = counts + prior
-            chances = calibrated(counts.T, prior.T, power, possible.T).T
+            prior, power = np.exp(logs[0]) * frequency, np.exp(logs[1])
+            chances = calibrated(counts, prior, power, possible)
             error = power * (chances - taken) / len(rows)
-            slopes = np.sum(error * prior / smoothed), np.sum(error * np.log(smoothed))
-            return -np.log(np.sum(chances * taken, axis=0)).mean(), np.array(slopes)
+            slopes = np.sum(error * prior / (counts + prior)), np.sum(error * np.log(counts + prior))
+            return -np.log(np.sum(chances * taken, axis=1)).mean(), np.array(slopes)
 
-        best, start, bounds = None, np.zeros(2), np.log([(0.01, 1e4), (0.5, 3.0)])
-        for size, counts in held_out.scales():
-            found = minimize(loss, start, (counts[held_out.point[rows]].T.copy(),), jac=True, bounds=bounds, tol=1e-5)
-            if best is None or found.fun < best.log_loss:
-                prior, power = np.exp(found.x)
-                best, start = cls(size, prior * frequency, float(power), found.fun, counts, held_out.point), found.x
-            elif size > 3 * best.size:
+        some, scales, logs = forests[rows], list[_Scale](), np.zeros(2)
+        for size in forests.sizes:
+            counts = np.asfortranarray(some.at(size)[some.point])
+            found = minimize(loss, logs, (counts,), jac=True, bounds=np.log([(0.01, 1e4), (0.5, 3.0)]), tol=1e-5)
+            logs = found.x
+            scales.append(_Scale(found.fun, size, np.exp(logs[0]) * frequency, float(np.exp(logs[1]))))
+            best = int(np.argmin([scale.log_loss for scale in scales]))
+            if best < len(scales) - 2:
                 break
-        assert best is not None
-        return best
+        return cls(scales[best], scales[max(best - 1, 0)], forests)
 
-    def held_out(self, allowed: Flags) -> Floats:
+    def held_out(self, allowed: Flags, *, finer: bool = False) -> Floats:
         """Each row's probabilities, from forests that never saw its patient."""
-        return calibrated(self.held_out_counts[self.point], self.prior, self.power, allowed)
+        _, size, prior, power = self.finer if finer else self.best
+        point = self.forests.point
+        return calibrated(self.forests.at(size), prior, power, allowed[examples(point)])[point]
 
     def model(self, sample: Sample, trees: int, rng: np.random.Generator) -> BehaviourModel:
-        grown = sample.grow(None, trees, self.size, rng).trees
-        return BehaviourModel(grown, Neighbours.of(sample, grown).table().astype(np.float32), self.prior, self.power)
+        _, size, prior, power = self.best
+        grown = sample.grow(None, trees, size, rng).trees
+        return BehaviourModel(grown, Neighbours.of(sample, grown).table().astype(np.float32), prior, power)

@@ -26,15 +26,18 @@ class Transitions:
     returns: Floats
 
     @classmethod
-    def of(cls, data: Trajectories, sample: Sample, discount: float, rng: np.random.Generator) -> "Transitions":
+    def of(
+        cls, data: Trajectories, sample: Sample, discount: float, rng: np.random.Generator, part: Integers | int = 0
+    ) -> "Transitions":
+        """No row is followed by one of another `part`."""
         returns = _rough_returns(data, discount)
         observed: Integers = np.delete(np.arange(len(data)), data.last)
         rows, following, chance = [observed], [observed + 1], [np.ones(len(observed))]
         # A censored row shows that the patient lived on, but not how. Dropping it would overstate the rate of
         # endings, so it borrows the next states of similar rows that took the same action.
-        censored = data.last[~data.ended]
-        for action in np.unique(sample.action[censored]):
-            needy, donors = (part[sample.action[part] == action] for part in (censored, observed))
+        censored, kind = data.last[~data.ended], sample.action + sample.actions * part
+        for own in np.unique(kind[censored]):
+            needy, donors = (among[kind[among] == own] for among in (censored, observed))
             borrowed = _similar(sample, needy, donors, returns, rng) + 1 if len(donors) else needy[None]
             rows.append(np.tile(needy, len(borrowed)))
             following.append(borrowed.ravel())
@@ -93,8 +96,8 @@ def _similar(sample: Sample, rows: Integers, donors: Integers, returns: Floats, 
     return donors[np.argsort(theirs, kind="stable")[picked] % len(donors)]
 
 
-def settle(sweep: Callable[[Floats], Floats], start: Floats, tolerance: float) -> tuple[Floats, bool]:
-    """Repeat `sweep` until nothing moves by more than `tolerance`, relative to the values' size.
+def settle(sweep: Callable[[Floats], Floats], start: Floats, tolerance: float, scale: float = 0) -> tuple[Floats, bool]:
+    """Repeat `sweep` until nothing moves by more than `tolerance`, relative to `scale` or the values' size.
 
     Plain repetition needs several sweeps for each step of the horizon. Anderson (1965) mixing of the last few
     needs tens in all, and it starts afresh whenever it loses ground. Returns the values and whether they settled.
@@ -103,7 +106,7 @@ def settle(sweep: Callable[[Floats], Floats], start: Floats, tolerance: float) -
     gram = np.zeros((_MEMORY, _MEMORY))
     image = sweep(start)
     move = image - start
-    scale = max(np.abs(start).max(), np.abs(image).max())
+    scale = max(scale, np.abs(start).max(), np.abs(image).max())
     best, least, stored = image, np.inf, 0
     for _ in range(int(np.clip(1e8 / len(start), 500, 12_000))):
         size = np.abs(move).max()

@@ -65,15 +65,16 @@ class FittedQ(ForestLearner):
 
     def learn(self, task: Task) -> ActionValues | BehaviourModel:
         usual_care = None if self.caution is None else task.behaviour(self.trees)
-        start = _Start.of(task, self.min_samples_split)
         fit = _Fit(self, task, usual_care)
+        with stage("Estimating prognosis under usual care"):
+            start = task.shared(("prognosis", usual_care, self.min_samples_split), fit.start)
         # If no single change of action helps, no policy does. Held actions can only be judged after the sweeps.
         if usual_care and self.hold == 1 and not fit.may_change(start.tuning, start):
             return usual_care
         regressors: tuple[Any, ...] = ()
         if self.regressor is None:
             # The trees hardly depend on how cautious the policy is, so every caution shares them.
-            key = "trees", usual_care is None, replace(self, caution=None)
+            key = "trees", usual_care, replace(self, caution=None)
             run, tuning, forest, targets = task.shared(key, partial(fit.grown, start))
             targets = run.settled(forest, fit.choice(tuning, self.caution, forest), targets)
         else:
@@ -94,23 +95,27 @@ class _Start(NamedTuple):
     baseline: Floats
     tuning: Tuning
 
-    @classmethod
-    def of(cls, task: Task, size: int | None) -> "_Start":
-        def make(rng: np.random.Generator) -> _Start:
-            process = Transitions.of(task.data, task.sample, task.discount, rng)
-            baseline = process.usual_care_values(task.folds, rng)
-            changes = process.relative_to(baseline).reward
-            return cls(process, baseline, tune(task.sample, changes, task.folds, task.data.row_patient, rng, size))
-
-        with stage("Estimating prognosis under usual care"):
-            return task.shared(("prognosis", size), make)
-
 
 @dataclass(frozen=True, eq=False)
 class _Fit:
     settings: FittedQ
     task: Task
     usual_care: BehaviourModel | None
+
+    @property
+    def _usual(self) -> Floats | None:
+        """The clinicians' probabilities in each distinct state."""
+        task, model = self.task, self.usual_care
+        if model is None:
+            return None
+        return task.shared(("probabilities", model), lambda _: model.probabilities(task.sample.states, task.allowed))
+
+    def start(self, rng: np.random.Generator) -> _Start:
+        task = self.task
+        process = Transitions.of(task.data, task.sample, task.discount, rng)
+        baseline = process.usual_care_values(task.folds, rng)
+        changes = process.relative_to(baseline).reward
+        return _Start(process, baseline, tune(task, changes, self._usual, rng, self.settings.min_samples_split))
 
     def _per_action(self, tuning: Tuning) -> bool:
         sample, wanted = self.task.sample, self.settings.per_action
@@ -134,16 +139,9 @@ class _Fit:
         return Caution(float(errors or 0) * tuning.noise**0.5, rarest)
 
     def choice(self, tuning: Tuning, errors: float | None, forest: FrozenForest) -> Choice:
-        if self.usual_care is None:
+        if self._usual is None:
             return Choice.greedy(self.task.allowed)
         return self.caution(tuning, errors).choice(self._usual, forest.variance)
-
-    @property
-    def _usual(self) -> Floats:
-        task, model = self.task, self.usual_care
-        assert model is not None
-        key = "usual care in each state", self.settings.trees
-        return task.shared(key, lambda _: model.probabilities(task.sample.states, task.allowed))
 
     def may_change(self, tuning: Tuning, start: _Start) -> bool:
         """Whether there is evidence of effects, or else enough to show that acting on faint ones is safe.
@@ -153,9 +151,9 @@ class _Fit:
         """
         if tuning.evidence >= _ENOUGH_EVIDENCE:
             return True
-        sample, changes = self.task.sample, start.process.relative_to(start.baseline).reward
-        if self.task.data.patients < _MANY_PATIENTS:
+        if self._usual is None or self.task.data.patients < _MANY_PATIENTS:
             return False
+        sample, changes = self.task.sample, start.process.relative_to(start.baseline).reward
         favour = self._usual[sample.state, sample.action] - np.sum(self._usual**2, axis=1)[sample.state]
         return agreement(favour - favour.mean(), changes - changes.mean()) < 2
 
@@ -169,6 +167,5 @@ class _Fit:
             # The improved policy has its own prognosis, and may want another smoothing.
             shift = held_out_means(task.sample, targets, task.folds, rng)
             run, targets = replace(run, baseline=run.baseline + shift), targets - shift[task.sample.state]
-            tuning = tune(task.sample, targets, task.folds, task.data.row_patient, rng, settings.min_samples_split)
-            tuning = replace(tuning, noiseless=False)
+            tuning = replace(tune(task, targets, self._usual, rng, settings.min_samples_split), noiseless=False)
         return run, tuning, self.forest(tuning, settings.trees, rng, targets), targets

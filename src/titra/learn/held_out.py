@@ -1,14 +1,14 @@
 """What a row's neighbours among other patients say of it, at every scale of smoothing."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
+from math import log
 
 import numpy as np
 import pandas as pd
 
 from titra.arrays import Floats, Integers
-from titra.forest.trees import average
+from titra.forest.trees import average, tabulate_rows
 from titra.learn.neighbours import Neighbours, Sample, joined
 
 FOLDS = 5
@@ -25,9 +25,8 @@ class _Fold:
 
     def at(self, size: float) -> Floats:
         """A tree that stops at larger nodes is this one with runs of leaves merged."""
-        opens = self.seams >= size
-        merged = np.cumsum(opens, dtype=np.int32) - 1
-        return average(merged[self.leaves], np.add.reduceat(self.table, np.flatnonzero(opens)))
+        merged = np.cumsum(self.seams >= size, dtype=np.int32) - 1
+        return average(merged[self.leaves], tabulate_rows(merged[None], self.table, int(merged[-1]) + 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +37,7 @@ class HeldOut:
     """
 
     point: Integers
-    least: float
+    sizes: list[float]
     folds: list[_Fold]
 
     @classmethod
@@ -65,14 +64,22 @@ class HeldOut:
             codes, states = pd.factorize(sample.state[own])
             point[own], points = points + codes, points + len(states)
             parts.append(_Fold(known.leaves.take(states, axis=1), grown.seams[np.repeat(serves, sizes)], table))
-        return cls(point, least, parts)
+        return cls(point, [least * 3**step for step in range(1 + int(log(max(len(point) / least, 1), 3)))], parts)
 
-    def scales(self) -> Iterator[tuple[float, Floats]]:
-        """For rising node sizes, each point's neighbours by action: their counts, then their targets' sums."""
-        size = self.least
-        while size <= max(self.least, len(self.point)):
-            yield size, np.concatenate([fold.at(size) for fold in self.folds])
-            size *= 3
+    def __getitem__(self, rows: Integers) -> "HeldOut":
+        """The same trees, asked about these rows alone."""
+        points, point = np.unique(self.point[rows], return_inverse=True)
+        parts, first = [], 0
+        for fold in self.folds:
+            last = first + fold.leaves.shape[1]
+            own = points[(first <= points) & (points < last)] - first
+            parts.append(replace(fold, leaves=fold.leaves.take(own, axis=1)))
+            first = last
+        return HeldOut(point, self.sizes, parts)
+
+    def at(self, size: float) -> Floats:
+        """Each point's neighbours by action, in nodes of this size: their counts, then their targets' sums."""
+        return np.concatenate([fold.at(size) for fold in self.folds])
 
 
 def held_out_means(sample: Sample, target: Floats, folds: Integers, rng: np.random.Generator) -> Floats:
@@ -82,5 +89,5 @@ def held_out_means(sample: Sample, target: Floats, folds: Integers, rng: np.rand
     widened = sample.with_features((linear - linear.mean()) / (np.ptp(linear) or 1)).merged
     left = target - linear[sample.state, 0]
     held_out = HeldOut.of(widened, left, folds, rng, widened.smallest_node(5))
-    fits = ((table[:, 1] / table[:, 0])[held_out.point] for _, table in held_out.scales())
+    fits = ((table[:, 1] / table[:, 0])[held_out.point] for table in map(held_out.at, held_out.sizes))
     return linear[:, 0] + sample.state_means(min(fits, key=lambda fit: np.mean((fit - left) ** 2)))

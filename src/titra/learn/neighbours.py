@@ -24,6 +24,13 @@ _ENOUGH_TO_GROW, _ENOUGH_IN_A_NODE = 50_000, 12
 _TREES_A_DRAW = 5
 
 
+def examples(codes: Integers) -> Integers:
+    """A row for each of the codes 0, 1, 2..."""
+    rows = np.empty(codes.max() + 1, np.intp)
+    rows[codes] = np.arange(len(codes))
+    return rows
+
+
 @dataclass(frozen=True, eq=False)
 class Sample:
     """Rows as a state and an action. Equal states are stored once, so discrete data cost what is distinct."""
@@ -36,9 +43,7 @@ class Sample:
     @classmethod
     def of(cls, x: Floats, action: Integers, actions: int) -> "Sample":
         state, hashes = pd.factorize(hash_rows(x))
-        example = np.empty(len(hashes), np.intp)
-        example[state] = np.arange(len(x))
-        return cls(x if len(hashes) == len(x) else x[example], state, action.astype(np.intp), actions)
+        return cls(x if len(hashes) == len(x) else x[examples(state)], state, action.astype(np.intp), actions)
 
     def __getitem__(self, rows: Flags | Integers) -> "Sample":
         return replace(self, state=self.state[rows], action=self.action[rows])
@@ -128,6 +133,14 @@ class Neighbours:
     @classmethod
     def of(cls, sample: Sample, trees: Trees) -> "Neighbours":
         return cls(sample, trees.leaves(sample.states), trees.leaf_count)
+
+    def apart(self, part: Integers) -> "Neighbours":
+        """The same trees, in which only rows of one `part` are neighbours."""
+        parts = int(part.max()) + 1
+        state, pairs = pd.factorize(self.sample.state * parts + part)
+        leaves = self.leaves.take(pairs // parts, axis=1) * np.int32(parts) + (pairs % parts).astype(np.int32)
+        sample = replace(self.sample, states=self.sample.states[pairs // parts], state=state)
+        return Neighbours(sample, leaves, self.leaf_count * parts)
 
     def table(self, values: Floats | None = None) -> Floats:
         """[leaves, actions]: the sum of the rows' `values`, or without them the count of rows."""

@@ -1,5 +1,6 @@
 """Choosing how much to smooth the action values, by how well they predict held-out patients."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,10 +9,12 @@ import pandas as pd
 
 from titra.arrays import Floats, Integers
 from titra.learn.held_out import HeldOut
-from titra.learn.neighbours import Sample
+from titra.learn.learner import Task
+from titra.learn.neighbours import Sample, examples
 
 NO_SHRINKAGE = 1e-6
-_SHRINKAGES = np.append(NO_SHRINKAGE, 0.3 * 3.0 ** np.arange(12))
+_SHRINKAGES = (NO_SHRINKAGE, *(4.0**power for power in range(9)))
+_MOST_ROWS = 300_000
 # Of the prior on the logarithm of the node size.
 _SIZE_SPREAD = 1.5
 
@@ -33,53 +36,52 @@ class Tuning:
     noiseless: bool
 
 
-def tune(
-    sample: Sample, targets: Floats, folds: Integers, patient: Integers, rng: np.random.Generator, size: int | None
-) -> Tuning:
+def tune(task: Task, targets: Floats, usual: Floats | None, rng: np.random.Generator, size: int | None) -> Tuning:
     """Pick the best smoothing, then a second one for what the first leaves, if that helps.
 
     Effects often come at two scales: a drug that helps most patients a little, and a few states a lot.
+    `usual` holds the clinicians' probabilities in each distinct state.
     """
-    least = size or _smallest_shared_node(sample, targets, patient, rng)
-    held_out, fits = HeldOut.of(sample, targets, folds, rng, least), []
-    logged = held_out.point, sample.action
-    for tried, table in held_out.scales():
-        counts, sums = np.hsplit(table, 2)
-        overall, count = (sums.sum(axis=1) / counts.sum(axis=1))[held_out.point], counts[logged]
-        fits.append((tried, overall, sums[logged] - count * overall, count))
-        if size:
-            break
+    sample = task.sample
+    least = size or _smallest_shared_node(sample, targets, task.data.row_patient, rng)
+    rows = np.sort(rng.permutation(len(targets))[:_MOST_ROWS])
+    held_out, targets = HeldOut.of(sample, targets, task.folds, rng, least)[rows], targets[rows]
+    sizes, logged = held_out.sizes[: 1 if size else None], (held_out.point, sample.action[rows])
+    mix = None if usual is None else usual[sample.state[rows[examples(held_out.point)]]]
+    residuals, effects = [], {}
+    for tried in sizes:
+        counts, sums = np.hsplit(held_out.at(tried), 2)
+        overall = sums.sum(axis=1) / counts.sum(axis=1)
+        residuals.append(targets - overall[held_out.point])
+        counts, excess = counts.astype(np.float32), (sums - counts * overall[:, None]) / (targets.std() or 1)
+        for shrinkage in _SHRINKAGES:
+            each = np.divide(excess, counts + np.float32(shrinkage), dtype=np.float32)
+            # Measured from usual care, an effect is unrelated to whatever the prognosis missed (Robinson 1988).
+            centre = 0 if mix is None else np.einsum("pa,pa->p", mix, each).astype(np.float32)[held_out.point]
+            effects[Smoothing(tried, shrinkage)] = each[logged] - centre
     # All sizes compete on one residual, so that only their estimates of the actions' effects are compared.
-    residual = min((targets - overall for _, overall, _, _ in fits), key=np.var)
-    residual -= residual.mean()
-    middle = (fits[0][0] * fits[-1][0]) ** 0.5
+    residual = min(residuals, key=np.var) / (targets.std() or 1)
 
-    def best(left: Floats, taken: float | None) -> tuple[Smoothing, Floats]:
-        def implausibility(trial: tuple[Smoothing, Floats]) -> float:
+    def best(left: Floats, among: Iterable[Smoothing]) -> Smoothing | None:
+        def implausibility(it: Smoothing) -> float:
             """Minus the log posterior. Where effects are faint, the best fit is luck, and middling nodes lose least."""
-            error = _mean_square(left - trial[1]) + 1e-12 * _mean_square(targets) + 1e-300
+            oddness = np.log(it.size**2 / (sizes[0] * sizes[-1])) / 2 / _SIZE_SPREAD
             # Half the usual log likelihood, because each pair of neighbours is counted from both sides.
-            return len(left) / 4 * np.log(error) + np.log(trial[0].size / middle) ** 2 / (2 * _SIZE_SPREAD**2)
+            return len(left) / 4 * np.log(np.var(left - effects[it]) + 1e-10) + oddness**2 / 2
 
-        nothing = Smoothing(fits[-1][0], float(_SHRINKAGES[-1])), 0 * left
-        trials = (
-            (Smoothing(tried, float(shrinkage)), excess / (count + shrinkage))
-            for tried, _, excess, count in fits
-            for shrinkage in _SHRINKAGES
-            if taken is None or not taken / 10 < tried < taken * 10
-        )
-        return min(trials, key=implausibility, default=nothing)
+        return min(among, key=implausibility, default=None)
 
-    first, effect = best(residual, None)
-    second, more = best(residual - effect, first.size)
-    layers, evidence = [first], agreement(effect, residual)
-    if agreement(more, residual - effect) > 2:
-        layers, effect = sorted([first, second], reverse=True), effect + more
-    noise = float(np.var(residual - effect))
+    first = best(residual, effects)
+    assert first is not None
+    layers, left = [first], residual - effects[first]
+    second = best(left, (it for it in effects if not first.size / 10 < it.size < first.size * 10))
+    if second and agreement(effects[second], left) > 2:
+        layers, left = sorted([first, second], reverse=True), left - effects[second]
     # Where single neighbours already predict nearly everything, averaging can only blur.
     finest = first.size <= 10 * sample.actions and first.shrinkage < 1
-    noiseless = finest and noise < 0.2 * np.var(targets) and 2 * len(sample.states) > len(targets)
-    return Tuning(tuple(layers), 0.0 if noiseless else noise, evidence, bool(noiseless))
+    noiseless = bool(finest and np.var(left) < 0.2 and 2 * len(sample.states) > len(sample.state))
+    noise = 0.0 if noiseless else float(np.var(left) * np.var(targets))
+    return Tuning(tuple(layers), noise, agreement(effects[first], residual), noiseless)
 
 
 def _smallest_shared_node(sample: Sample, targets: Floats, patient: Integers, rng: np.random.Generator) -> int:
@@ -97,10 +99,6 @@ def _smallest_shared_node(sample: Sample, targets: Floats, patient: Integers, rn
             break
         size *= 2
     return size
-
-
-def _mean_square(values: Floats) -> float:
-    return float(np.einsum("n,n->", values, values) / len(values))
 
 
 def agreement(predicted: Floats, observed: Floats) -> float:
