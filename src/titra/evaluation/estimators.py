@@ -1,5 +1,7 @@
 """The three estimators of a policy's value, and the observed value of usual care."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from titra.arrays import Floats
@@ -12,6 +14,14 @@ from titra.evaluation.support import Support
 _LARGEST_RATIO = 50
 
 
+class Fitted(NamedTuple):
+    """`weights` are what each row's target counts for in the fitted value."""
+
+    estimate: Estimate
+    support: Support
+    weights: Floats
+
+
 def _mean_at_start(data: Trajectories, values: Floats) -> Estimate:
     start = values[data.first]
     return Estimate(float(start.mean()), data.by_patient(start - start.mean(), data.first) / data.episodes)
@@ -19,7 +29,7 @@ def _mean_at_start(data: Trajectories, values: Floats) -> Estimate:
 
 def fitted_q_evaluation(
     solution: Solution, behaviour: Floats, later: Floats | None = None, *, held: bool = False
-) -> tuple[Estimate, Support]:
+) -> Fitted:
     """The mean fitted value at the episodes' starts (Le, Voloshin and Yue 2019), less its smoothing bias.
 
     Averaging over neighbours pulls values towards usual care. The misfit measures that pull when each row is
@@ -33,20 +43,20 @@ def fitted_q_evaluation(
     visits, weights, settled = solution.flow((data.step == 0) / data.episodes)
     support = Support.of(solution, behaviour, visits, weights, settled)
 
-    logged, cell = (np.arange(len(data)), sample.action), sample.cells[0]
-    ratio = np.minimum(solution.policy[logged] / np.maximum(behaviour[logged], 1e-12), _LARGEST_RATIO)
+    chance, cell = behaviour[np.arange(len(data)), sample.action], sample.cells[0]
+    ratio = np.minimum(solution.policy.of_actions(sample.action) / np.maximum(chance, 1e-12), _LARGEST_RATIO)
     checks = weights if held else model.neighbour_means(visits) * ratio
-    checks = (np.bincount(cell, checks) / np.bincount(cell))[cell]
     demand = np.zeros_like(model.near.counts)
-    np.add.at(demand, (sample.state, sample.action), checks)
+    demand[sample.cells[1:]] = np.bincount(cell, checks)
+    checks = (demand[sample.cells[1:]] / np.bincount(cell))[cell]
     # What each row's target counts for in the fitted value and its correction together.
-    weights = weights + checks - model.row_weights(demand)
+    net = weights + checks - model.near.spread(model.mix(demand))
 
     # Nothing is known of an untried decision, so each may be off by as much as a step's typical surprise.
     untried = float(support.untried_beyond_chance * visits.sum() * solution.residuals.std())
-    unexplained = np.zeros(len(data)) if later is None else (weights - model.neighbour_means(weights)) * later
+    unexplained = np.zeros(len(data)) if later is None else (net - model.neighbour_means(net)) * later
     correction = Estimate(float(np.sum(checks * solution.misfit)), data.by_patient(unexplained), untried)
-    return _mean_at_start(data, solution.values) + solution.error(weights) + correction, support
+    return Fitted(_mean_at_start(data, solution.values) + solution.error(net) + correction, support, weights)
 
 
 def _with_completion_error(estimate: Estimate, solution: Solution, weights: Weights) -> Estimate:

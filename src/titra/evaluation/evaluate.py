@@ -47,8 +47,8 @@ def scorer_for(policy: Any, data: Trajectories, discount: float | None, seed: in
     require_whole("seed", seed, 0)
     if isinstance(policy, Policy):
         discount = data.discount(policy.discount if discount is None else discount)
-        return Scorer(data, Target.of_policy(policy, data), discount, seed)
-    return Scorer(data, Target.of_table(policy, data), data.discount(discount), seed)
+        return Scorer.of(data, Target.of_policy(policy, data), discount, seed)
+    return Scorer.of(data, Target.of_table(policy, data), data.discount(discount), seed)
 
 
 def full_evaluation(policy: Any, data: Trajectories, discount: float | None, seed: int) -> Evaluation:

@@ -8,19 +8,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from titra.arrays import Flags, Floats, Integers
+from titra.arrays import Floats, Integers
 from titra.data.trajectories import Trajectories
 from titra.evaluation.intervals import Estimate
-from titra.forest.trees import Trees
+from titra.evaluation.sweeps import Sweep
 from titra.learn.bellman import Transitions, settle
-from titra.learn.held_out import held_out_means
-from titra.learn.neighbours import Neighbours, Sample, shrunk_means
-
-_TREES = 50
-# Small nodes leave more noise than bias, and noise is what an interval can show.
-_NODE_SIZE = 20
+from titra.learn.hashing import hash_rows
+from titra.learn.neighbours import Neighbours, Sample, examples
 
 
 def _pseudo_counts(counts: Floats, purity: Floats) -> Floats:
@@ -34,42 +31,12 @@ def _pseudo_counts(counts: Floats, purity: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The frozen trees and the baseline, fitted for one policy and shared with its baselines."""
+    """Frozen trees, and a baseline for each distinct state. Any policy can be solved on them."""
 
     data: Trajectories
     whole: Transitions
     baseline: Floats
     near: Neighbours
-
-    @classmethod
-    def fit(
-        cls,
-        data: Trajectories,
-        sample: Sample,
-        policy: Floats,
-        discount: float,
-        folds: Integers,
-        rng: np.random.Generator,
-    ) -> "Model":
-        """Trees that follow the logged actions and the value of `policy`, and never a row's own noise.
-
-        A first solve gives rough values. Their regression on other patients is the baseline, and the trees' target.
-        """
-        process = Transitions.of(data, sample, discount, rng)
-        # In a small table of repeated states, every state can still have a leaf of its own.
-        repeated = 3 * len(sample.states) <= len(data)
-        size = sample.smallest_node(min(_NODE_SIZE, max(2, len(data) // 50)) if repeated else _NODE_SIZE)
-        by_action = sample.grow(None, _TREES, size, rng).trees
-
-        def around(baseline: Floats) -> Model:
-            by_value = sample.merged.grow(baseline[sample.state], _TREES, size, rng).trees
-            return cls(data, process, baseline, Neighbours.of(sample, Trees.join([by_action, by_value])))
-
-        rough = around(process.usual_care_values(folds, rng))
-        solution = Solution(rough, policy, tolerance=1e-3)
-        if not solution.settled:
-            return rough
-        return around(held_out_means(sample, process.targets(solution.values), folds, rng))
 
     def one_against_rest(self, action: int) -> "Model":
         """The same neighbours with two actions, which is all that a constant policy needs."""
@@ -85,80 +52,104 @@ class Model:
     @cached_property
     def purity(self) -> Floats:
         """The share of each state's neighbours that are that very state."""
-        return np.bincount(self.near.sample.state) / self.near.counts.sum(axis=1)
+        return np.bincount(self.near.sample.state) / self.near.totals
 
     @cached_property
     def pseudo(self) -> Floats:
         return _pseudo_counts(self.near.counts, self.purity[:, None])
 
-    def means(self, targets: Floats) -> Floats:
-        return shrunk_means(self.near.sums(targets), self.near.counts, self.pseudo)
-
-    def row_weights(self, demand: Floats) -> Floats:
-        """The transpose of `means`: what each row's target counts for in `(demand * means(targets)).sum()`."""
-        direct = demand / (self.near.counts + self.pseudo)
-        via_mean = np.sum(direct * self.pseudo, axis=1) / self.near.counts.sum(axis=1)
-        return self.near.spread(direct + via_mean[:, None])
+    def mix(self, demand: Floats, state: Integers | slice = slice(None)) -> Floats:
+        """The weights on each action's sum over neighbours that give `demand` times the fitted values."""
+        counts, pseudo = self.near.counts[state], self.pseudo[state]
+        direct = demand / (counts + pseudo)
+        return direct + (np.einsum("sa,sa->s", direct, pseudo) / self.near.totals[state])[:, None]
 
     def neighbour_means(self, values: Floats) -> Floats:
         """For each row, the mean of `values` over its neighbours, whatever their action."""
-        return (self.near.sums(values).sum(axis=1) / self.near.counts.sum(axis=1))[self.near.sample.state]
+        near = replace(self.near, sample=self.near.sample.merged)
+        return (near.sums(values)[:, 0] / self.near.totals)[near.sample.state]
 
-    def without_own_row(self, targets: Floats) -> Floats:
-        """Each row's fitted value at its logged action, had that row been left out."""
-        sums, counts, sample = self.near.sums(targets), self.near.counts, self.near.sample
-        others = counts.sum(axis=1)[sample.state] - 1
-        overall = (sums.sum(axis=1)[sample.state] - targets + 1e-6 * targets.mean()) / (others + 1e-6)
-        count = counts[sample.state, sample.action] - 1
-        pseudo = _pseudo_counts(count, self.purity[sample.state])
-        return (sums[sample.state, sample.action] - targets + pseudo * overall) / (count + pseudo)
+    def residuals(self, targets: Floats) -> tuple[Floats, Floats]:
+        """Each row's target less the fitted value of its action: with the row in the fit, and without it."""
+        sums, state = self.near.sums(targets), self.near.sample.state
+        logged = state, self.near.sample.action
+        own, count, everyone, total = sums[logged], self.near.counts[logged], sums.sum(axis=1), self.near.totals[state]
+
+        def fitted(own: Floats, count: Floats, overall: Floats) -> Floats:
+            pseudo = _pseudo_counts(count, self.purity[state])
+            return (own + pseudo * overall) / (count + pseudo)
+
+        others = (everyone[state] - targets + 1e-6 * targets.mean()) / (total - 1 + 1e-6)
+        return targets - fitted(own, count, everyone[state] / total), targets - fitted(own - targets, count - 1, others)
+
+
+@dataclass(frozen=True, eq=False)
+class Choices:
+    """A policy on a table's rows. Rows with one state and the same probabilities are one `point`."""
+
+    point: Integers
+    row: Integers
+    probabilities: Floats
+
+    @classmethod
+    def of(cls, sample: Sample, policy: Floats) -> "Choices":
+        point, row = sample.state, examples(sample.state)
+        if len(row) < len(point) and not np.array_equal(policy[row][point], policy):
+            point = pd.factorize(pd.factorize(hash_rows(policy))[0] * len(row) + point)[0]
+            row = examples(point)
+        return cls(point, row, policy[row])
+
+    def of_actions(self, action: Integers) -> Floats:
+        """The probability of each row's action."""
+        return self.probabilities[self.point, action]
 
 
 class Solution:
-    """The values of `policy`, given as each row's probabilities of the model's actions."""
+    """The values of a policy."""
 
-    def __init__(self, model: Model, policy: Floats | Flags, tolerance: float = 1e-7) -> None:
+    def __init__(self, model: Model, policy: Choices, tolerance: float = 1e-7) -> None:
         self.model, self.policy = model, policy
         sample, process = model.near.sample, model.process
-        rows, actions = np.nonzero(policy)
-        cells = sample.state[rows] * sample.actions + actions
-        self._choices = sparse.csr_array(
-            (policy[rows, actions].astype(float), (rows, cells)), (len(policy), model.near.counts.size)
+        cell, state = sample.cells[0], sample.state[policy.row]
+        self._sweep = Sweep(model.near, state, model.mix(policy.probabilities, state))
+        # From cells to the points that follow them, so that a sweep costs what is distinct.
+        step = process.successor.tocoo()
+        entries = process.discount * step.data, (cell[step.row], policy.point[step.col])
+        self._onward = sparse.csr_array(entries, (len(sample.cells[1]), len(state)))
+        rewards, scale = np.bincount(cell, process.reward), float(np.abs(process.reward).max())
+        values, self.settled = settle(
+            lambda it: self._sweep.values(rewards + self._onward @ it), np.zeros(len(state)), tolerance, scale
         )
-        self._targets, self.settled = settle(lambda it: process.targets(self._values(it)), process.reward, tolerance)
-        q = model.means(self._targets)
-        self.values = model.baseline[sample.state] + self._choices @ q.ravel()
-        self._in_sample_residuals = self._targets - q[sample.state, sample.action]
-
-    def _values(self, targets: Floats) -> Floats:
-        return self._choices @ self.model.means(targets).ravel()
+        self._targets = process.targets(values[policy.point])
+        self.values = (model.baseline[state] + values)[policy.point]
 
     @cached_property
+    def _residuals(self) -> tuple[Floats, Floats]:
+        return self.model.residuals(self._targets)
+
+    @property
     def residuals(self) -> Floats:
         """r + discount * V(s') - Q(s, a), with Q fitted without the row."""
-        return self._targets - self.model.without_own_row(self._targets)
+        return self._residuals[1]
 
     @property
     def misfit(self) -> Floats:
         """Residuals that show only what smoothing cost: they sum to zero in a state that has leaves of its own."""
         state = self.model.near.sample.state
-        return np.where(np.bincount(state)[state] > 1, self._in_sample_residuals, self.residuals)
+        return np.where(np.bincount(state)[state] > 1, *self._residuals)
 
     @cached_property
     def held_out_values(self) -> Floats:
         """V(s) without the row's own outcome."""
-        logged = self.policy[np.arange(len(self.values)), self.model.near.sample.action]
-        return self.values - logged * (self.residuals - self._in_sample_residuals)
+        with_row, without = self._residuals
+        return self.values - self.policy.of_actions(self.model.near.sample.action) * (without - with_row)
 
     def flow(self, start: Floats) -> tuple[Floats, Floats, bool]:
         """From weights on starting rows: the discounted visits to each row's state, and each row's weight."""
-        model, onward = self.model, self.model.process.discount * self.model.process.successor.T
-
-        def weights(visits: Floats) -> Floats:
-            return model.row_weights((self._choices.T @ visits).reshape(model.near.counts.shape))
-
-        visits, settled = settle(lambda it: start + onward @ weights(it), start, 1e-4)
-        return np.maximum(visits, 0), weights(visits), settled
+        process, back, first = self.model.process, self._onward.T, np.bincount(self.policy.point, start)
+        visits, settled = settle(lambda it: first + back @ self._sweep.weights(it), first, 1e-4)
+        weights = self._sweep.weights(visits)[self.model.near.sample.cells[0]]
+        return np.maximum(start + process.discount * (process.successor.T @ weights), 0), weights, settled
 
     def error(self, weights: Floats, direct: Floats | float = 0.0) -> Estimate:
         """The error that comes through the fitted values, for rows of these `weights`, around a value of 0.

@@ -1,4 +1,4 @@
-"""The models of one evaluation, and each estimate that they give."""
+"""Each estimate of one policy, and the rule that says which of them leads."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -6,23 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from titra.arrays import Floats, Integers
-from titra.data.actions import one_hot
-from titra.data.encoding import Encoder
+from titra.arrays import Floats
 from titra.data.trajectories import Trajectories
-from titra.evaluation.estimators import doubly_robust, fitted_q_evaluation, per_decision
-from titra.evaluation.fitted import Model, Solution
-from titra.evaluation.hidden import Persistence
+from titra.evaluation.estimators import Fitted, doubly_robust, fitted_q_evaluation, per_decision
+from titra.evaluation.fitted import Choices, Model, Solution
+from titra.evaluation.ground import Ground
 from titra.evaluation.importance import Weights
-from titra.evaluation.intervals import Bootstrap, Estimate, Interval
-from titra.evaluation.support import FEWEST_PATIENTS, Support
+from titra.evaluation.intervals import Estimate, Interval
+from titra.evaluation.support import FEWEST_PATIENTS, objection_at_start
 from titra.evaluation.target import Target
-from titra.learn.behaviour import Calibration
-from titra.learn.bellman import sums_ahead
-from titra.learn.held_out import FOLDS
-from titra.learn.neighbours import Sample
-from titra.learn.policy import with_restrictions
-from titra.parallel import parallel_map
 from titra.progress import stage
 
 FITTED = "Fitted Q evaluation"
@@ -41,82 +33,106 @@ class Score(NamedTuple):
     reason: str | None = None
 
 
-def _treatment_scores(sample: Sample, folds: Integers) -> Floats:
-    """The main directions in which a linear model sees the actions' probabilities change."""
-    scores = sample.linear_scores(one_hot(sample.action, sample.actions).astype(float), folds)
-    scores -= scores.mean(axis=0)
-    return scores @ np.linalg.eigh(scores.T @ scores)[1][:, ::-1][:, : min(sample.actions - 1, 3)]
-
-
 class Scorer:
-    def __init__(self, data: Trajectories, target: Target, discount: float, seed: int) -> None:
-        rng = np.random.default_rng(seed)
-        self.data, self.target, self.discount = data, target, discount
-        # Every state column counts here, also those that the policy ignores: any of them may confound.
-        x = Encoder.fit(data).encode_all(data)
-        x = with_restrictions(x, target.allowed, np.flatnonzero(~target.allowed.all(axis=0)).tolist())
-        if held := bool(target.since_decision.any()):
-            x = np.column_stack([x, target.since_decision.astype(np.float32)])
-        sample, folds = Sample.of(x, data.action, len(target.actions)), data.folds(FOLDS, rng)
-        with stage("Modelling usual care in the evaluation patients"):
-            sample = sample.with_features(_treatment_scores(sample, folds))
-            self.behaviour = Calibration.fit(sample, target.allowed, folds, rng).held_out(target.allowed)
+    """`model_error` widens the fitted estimate. It is how far that model misses usual care's observed value."""
+
+    def __init__(self, ground: Ground, model: Model, target: Target, model_error: float = 0.0) -> None:
+        self.ground, self.model, self.target, self.model_error = ground, model, target, model_error
+        self.data, self.usual_care = ground.data, ground.usual_care
+        self.choices = Choices.of(model.near.sample, target.probabilities)
+
+    @classmethod
+    def of(cls, data: Trajectories, target: Target, discount: float, seed: int) -> "Scorer":
+        """With a model made for this policy, and checked on usual care."""
+        ground = Ground(data, target.allowed, discount, seed, target.since_decision, target.part)
         with stage("Fitted Q evaluation"):
-            self.model = Model.fit(data, sample, target.probabilities, discount, folds, rng)
-            self.solution = Solution(self.model, target.probabilities)
-            as_logged = Solution(self.model, one_hot(data.action, sample.actions))
-            self.observed = per_decision(as_logged, Weights.of(data, np.ones(len(data)), discount))
-            self.persistence = Persistence.of(data, self.behaviour)
-            self.hidden_drivers = data.propensity is None and self.persistence.found
-            self._later: Floats | None = None
-            if self.hidden_drivers:
-                self._later = sums_ahead(data, as_logged.residuals, discount) - as_logged.residuals
-            self.fitted, self.support = fitted_q_evaluation(self.solution, self.behaviour, self._later, held=held)
-            self.cloned = self._fitted(self.model, self.behaviour, self.behaviour)
-        logged = np.arange(len(data)), data.action
-        chances = self.behaviour[logged] if data.propensity is None else data.propensity
-        self.ratios = target.probabilities[logged] / chances
-        self.weights = Weights.of(data, self.ratios, discount)
-        self._bootstrap, self._bounds = Bootstrap(data.patients, rng), data.return_bounds(discount)
+            scorer = cls(ground, ground.model_for(target.probabilities), target)
+            clone = scorer.clone.fitted
+        miss = clone.estimate - ground.observed
+        if clone.support.settled:
+            scorer.model_error = max(miss.value**2 - miss.standard_error**2, 0) ** 0.5
+        return scorer
 
-    def _fitted(self, model: Model, policy: Floats, behaviour: Floats) -> tuple[Estimate, Support]:
-        return fitted_q_evaluation(Solution(model, policy, _ROUNDING), behaviour, self._later)
+    def beside(self, target: Target) -> "Scorer":
+        """Another policy, on the same patients and the same model."""
+        return Scorer(self.ground, self.model, target, self.model_error)
 
     @cached_property
-    def usual_care(self) -> Interval:
-        return self._bootstrap.interval(self.observed, self._bounds)
+    def clone(self) -> "Scorer":
+        """A policy that should be worth what usual care was, which every estimator ought to find."""
+        return self.beside(self.target.steady(self.ground.clone))
 
     @cached_property
-    def model_error(self) -> float:
-        """How far, beyond chance, the fitted value of usual care misses its observed value."""
-        miss = self.cloned[0] - self.observed
-        return max(miss.value**2 - miss.standard_error**2, 0) ** 0.5 if self.cloned[1].settled else 0.0
+    def solution(self) -> Solution:
+        return Solution(self.model, self.choices, _ROUNDING / 10)
 
-    def _score(self, estimate: Estimate, allowance: float = 0.0) -> Score:
-        allowance += estimate.allowance + _ROUNDING * np.abs(self.solution.values).mean()
-        estimate = replace(estimate, value=float(np.clip(estimate.value, *self._bounds)), allowance=allowance)
-        observed = replace(self.observed, value=self.usual_care.estimate)
-        span = self._bounds[1] - self._bounds[0]
-        gain = self._bootstrap.interval(estimate - observed, (-span, span))
-        return Score(self._bootstrap.interval(estimate, self._bounds), gain)
+    @cached_property
+    def fitted(self) -> Fitted:
+        ground, held = self.ground, bool(self.target.since_decision.any())
+        return fitted_q_evaluation(self.solution, ground.behaviour, ground.later, held=held)
 
-    def _score_fitted(self, estimate: Estimate, support: Support) -> Score:
-        return Score(None, None, support.objection) if support.objection else self._score(estimate, self.model_error)
+    @cached_property
+    def objection(self) -> str | None:
+        """Why fitted values cannot say what the policy would do, if so."""
+        return objection_at_start(self.model, self.choices, self.ground.behaviour) or self.fitted.support.objection
+
+    @cached_property
+    def _ratios(self) -> Floats:
+        data = self.data
+        chances = self.ground.behaviour[np.arange(len(data)), data.action]
+        return self.choices.of_actions(data.action) / (chances if data.propensity is None else data.propensity)
+
+    @cached_property
+    def weights(self) -> Weights:
+        return Weights.of(self.data, self._ratios, self.ground.discount)
+
+    @cached_property
+    def headline(self) -> str:
+        """Known propensities make weighting exact, so it leads where enough patients carry the weight."""
+        if self.data.propensity is None or self.data.patients < FEWEST_PATIENTS:
+            return FITTED
+        if np.allclose(self._ratios, 1, rtol=0, atol=1e-6):
+            return PER_DECISION
+        enough = self.weights.effective_patients >= max(50, self.data.patients / 20)
+        # Weights say nothing about an action that the trial never offered.
+        return DOUBLY_ROBUST if enough and not self.objection else FITTED
+
+    def gain(self, estimator: str) -> Estimate | str:
+        """The difference from usual care, or the reason why this estimator has none."""
+        if estimator == FITTED:
+            if self.objection:
+                return self.objection
+            value, allowance = self.fitted.estimate, self.model_error
+        elif (effective := self.weights.effective_patients) == 0:
+            return "No episode follows the policy to its end, so every weight is zero."
+        elif effective < FEWEST_PATIENTS / 2:
+            return f"The effective sample size is only {effective:.1f}."
+        elif not (self.fitted.support.settled or (estimator == PER_DECISION and self.data.ended.all())):
+            return "The fitted values that it needs did not settle."
+        else:
+            weighted = doubly_robust if estimator == DOUBLY_ROBUST else per_decision
+            value, allowance = weighted(self.solution, self.weights), 0.0
+        gain = self.less_usual_care(value, allowance)
+        return replace(gain, influence=gain.influence * (1 + self.target.instability) ** 0.5)
+
+    def less_usual_care(self, value: Estimate, allowance: float) -> Estimate:
+        gain, bounded = value - self.ground.observed, float(np.clip(value.value, *self.ground.bounds))
+        allowance += gain.allowance + _ROUNDING * (np.abs(self.model.baseline).mean() + abs(gain.value))
+        return Estimate(bounded - self.usual_care.estimate, gain.influence, float(allowance))
+
+    def score(self, gain: Estimate | str) -> Score:
+        if isinstance(gain, str):
+            return Score(None, None, gain)
+        ground, (least, most) = self.ground, self.ground.bounds
+        value = Estimate(self.usual_care.estimate, ground.observed.influence, -ground.observed.allowance) + gain
+        return Score(
+            ground.bootstrap.interval(value, (least, most)),
+            ground.bootstrap.interval(gain, (least - most, most - least)),
+        )
 
     @cached_property
     def estimators(self) -> dict[str, Score]:
-        scores = {FITTED: self._score_fitted(self.fitted, self.support)}
-        effective = self.weights.effective_patients
-        for name, estimator in {DOUBLY_ROBUST: doubly_robust, PER_DECISION: per_decision}.items():
-            if effective == 0:
-                scores[name] = Score(None, None, "No episode follows the policy to its end, so every weight is zero.")
-            elif effective < FEWEST_PATIENTS / 2:
-                scores[name] = Score(None, None, f"The effective sample size is only {effective:.1f}.")
-            elif not (self.support.settled or (name == PER_DECISION and self.data.ended.all())):
-                scores[name] = Score(None, None, "The fitted values that it needs did not settle.")
-            else:
-                scores[name] = self._score(estimator(self.solution, self.weights))
-        return scores
+        return {name: self.score(self.gain(name)) for name in (FITTED, DOUBLY_ROBUST, PER_DECISION)}
 
     @property
     def disputed(self) -> bool:
@@ -135,42 +151,3 @@ class Scorer:
             for one, two in ((lead.value, other.value), (lead.gain, other.gain))
         )
         return Score(value, gain)
-
-    @cached_property
-    def headline(self) -> str:
-        """Known propensities make weighting exact, so it leads where enough patients carry the weight."""
-        if self.data.propensity is None or self.data.patients < FEWEST_PATIENTS:
-            return FITTED
-        if np.allclose(self.ratios, 1, rtol=0, atol=1e-6):
-            return PER_DECISION
-        enough = self.weights.effective_patients >= max(50, self.data.patients / 20)
-        # Weights say nothing about an action that the trial never offered.
-        return DOUBLY_ROBUST if enough and not self.support.objection else FITTED
-
-    def baselines(self) -> dict[str, Score]:
-        """Cloning, random actions and each constant action, by fitted Q evaluation."""
-        allowed = self.target.allowed[:, : len(self.data.actions)]
-
-        def score(action: int | None) -> Score:
-            if action is None:
-                uniform = np.pad(allowed, ((0, 0), (0, len(self.target.actions) - allowed.shape[1])))
-                model, policy, behaviour = (
-                    self.model,
-                    uniform / uniform.sum(axis=1, keepdims=True),
-                    self.behaviour,
-                )
-            else:
-                # Where the action is impossible, clinicians' other actions stand in.
-                model = self.model.one_against_rest(action)
-                policy, behaviour = (
-                    np.column_stack([1.0 - chance, chance]).astype(float)
-                    for chance in (allowed[:, action], self.behaviour[:, action])
-                )
-            result = self._score_fitted(*self._fitted(model, policy, behaviour))
-            advance()
-            return result
-
-        names = {"Random": None} | {f"Always {label}": code for code, label in enumerate(self.data.actions)}
-        with stage("Scoring the baselines", len(names)) as advance:
-            scores = parallel_map(score, names.values())
-        return {"Cloning": self._score_fitted(*self.cloned)} | dict(zip(names, scores, strict=True))

@@ -1,6 +1,7 @@
 """The policy under evaluation, as probabilities on the rows of the evaluation data."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,13 @@ import pandas as pd
 from titra.arrays import Flags, Floats, Integers
 from titra.data import cells
 from titra.data.actions import MAX_ACTIONS, allowed_matrix, columns_for_actions, one_hot, positions
+from titra.data.encoding import Encoder
 from titra.data.files import load_table
 from titra.data.names import Label
 from titra.data.ordering import put_in_order
 from titra.data.trajectories import Trajectories
 from titra.errors import SeenPatientsError, TableError
+from titra.learn.neighbours import Sample, examples
 from titra.learn.policy import Policy
 
 
@@ -23,6 +26,9 @@ class Target:
 
     On a row where a decision is held, `probabilities` repeat the logged action of the row before: that row only
     counts if the policy took that action too.
+
+    In a study, each `part` of the rows follows a policy that was learned from the other parts. So each part's luck
+    also shapes the others' policies, which adds up to as much variance again. `instability` is that share.
     """
 
     actions: tuple[Label, ...]
@@ -30,6 +36,8 @@ class Target:
     allowed: Flags
     probabilities: Floats
     since_decision: Integers
+    part: Integers | None = None
+    instability: float = 0.0
 
     @classmethod
     def of(cls, data: Trajectories, labels: tuple[Label, ...], fresh: Floats, scheduled: Flags) -> "Target":
@@ -45,19 +53,39 @@ class Target:
 
     @classmethod
     def of_policy(cls, policy: Policy, data: Trajectories) -> "Target":
-        x = policy.encoder.encode_all(data)
-        if seen := policy.seen.recognised(data, x):
+        if seen := policy.seen.recognised(data, policy.encoder.encode_all(data)):
             raise SeenPatientsError(
                 f"{data.source}: the policy was learned from {seen:,} of these {data.episodes:,} episodes, so an "
                 "estimate here would flatter it. Evaluate on other patients, or run a study, which holds some out."
             )
-        allowed = allowed_matrix(data.allowed_columns, policy.actions, len(data))
-        if (stuck := allowed.sum(axis=1) == 0).any():
+        if (stuck := ~allowed_matrix(data.allowed_columns, policy.actions, len(data)).any(axis=1)).any():
             raise TableError(
                 f"{data.source}: none of the policy's actions is allowed in {_place(data, stuck)}. "
                 "Learn from a table that includes the action taken there."
             )
-        return cls.of(data, policy.actions, policy.decide(x, allowed), data.step % policy.hold == 0)
+        return cls.of(data, policy.actions, Asker(data).advice(policy, policy.actions), data.step % policy.hold == 0)
+
+    @classmethod
+    def of_folds(cls, policies: Sequence[Policy], data: Trajectories, fold: Integers) -> "Target":
+        """`fold` holds, for each episode, the place of the policy that never saw it."""
+        part, fresh = fold[data.episode], np.empty((len(data), len(data.actions)))
+        for place, policy in enumerate(policies):
+            own = data.select(fold == place)
+            if policy.seen.recognised(own, policy.encoder.encode_all(own)):
+                raise repeated_episodes(data)
+            fresh[part == place] = Asker(own).advice(policy, data.actions)
+        holds = np.array([policy.hold for policy in policies])
+        target = cls.of(data, data.actions, fresh, data.step % holds[part] == 0)
+        return replace(target, part=part)
+
+    def steady(self, probabilities: Floats) -> "Target":
+        """A fixed policy over the same actions, which decides on every row."""
+        return Target(self.actions, (), self.allowed, probabilities, np.zeros_like(self.since_decision))
+
+    def within(self, data: Trajectories, rows: Flags) -> "Target":
+        """On some whole episodes: these `rows`, which make up `data`."""
+        target = self.of(data, self.actions, self.probabilities[rows], self.since_decision[rows] == 0)
+        return replace(target, part=None if self.part is None else self.part[rows], instability=self.instability)
 
     @classmethod
     def of_table(cls, source: Any, data: Trajectories) -> "Target":
@@ -92,6 +120,37 @@ class Target:
             table.fail(columns[labels[column]], rows[row], f"is for an action that {data.source} rules out. Put 0.")
         decided = cells.flags(table, marked)[rows] if (marked := table.find("decided")) else np.ones(len(data), bool)
         return cls.of(data, labels, (given / totals[:, None])[rows], decided | (data.step == 0))
+
+
+class Asker:
+    """Asks policies about a table's rows, and about each distinct state only once."""
+
+    def __init__(self, data: Trajectories) -> None:
+        self._data, self._states = data, dict[Encoder, Sample]()
+
+    def advice(self, policy: Policy, actions: tuple[Label, ...]) -> Floats:
+        """[rows, `actions`] for a fresh decision. Where none of the policy's actions is allowed, any other will do."""
+        data = self._data
+        if policy.encoder not in self._states:
+            x = policy.encoder.encode_all(data)
+            barred = [column[:, None] for column in data.allowed_columns.values()]
+            self._states[policy.encoder] = Sample.of(np.hstack([x, *barred], dtype=np.float32), data.action, 1)
+        sample = self._states[policy.encoder]
+        allowed = allowed_matrix(data.allowed_columns, actions, len(data))[examples(sample.state)]
+        fresh, columns = allowed / allowed.sum(axis=1, keepdims=True), positions(policy.actions, actions)
+        if len(able := np.flatnonzero(allowed[:, columns].any(axis=1))):
+            x = sample.states[able, : policy.encoder.width]
+            fresh[able] = 0
+            fresh[np.ix_(able, columns)] = policy.decide(x, allowed[np.ix_(able, columns)])
+        return fresh[sample.state]
+
+
+def repeated_episodes(data: Trajectories) -> TableError:
+    """A study splits by patient, so a training episode can only turn up again as another patient's."""
+    return TableError(
+        f"{data.source}: some episodes appear twice, with the same states and actions under different patients. "
+        "Delete the copies, or name the column that they share with --patient."
+    )
 
 
 def _place(data: Trajectories, rows: Flags) -> str:

@@ -160,6 +160,11 @@ class Neighbours:
     def counts(self) -> Floats:
         return self.sums()
 
+    @cached_property
+    def totals(self) -> Floats:
+        """Each state's neighbours, whatever their action."""
+        return self.counts.sum(axis=1)
+
     def spread(self, weights: Floats) -> Floats:
         """The transpose of `sums`: how much each row counts in `(weights * sums(values)).sum()`."""
         pooled = average(self.leaves, tabulate_rows(self.leaves, weights, self.leaf_count))
