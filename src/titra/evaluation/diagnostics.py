@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from titra.arrays import Flags, Floats, Integers
+from titra.arrays import Floats, Integers
 from titra.data.actions import allowed_matrix, one_hot
 from titra.data.encoding import common_levels, merged_spellings
 from titra.data.trajectories import Trajectories
@@ -19,7 +19,7 @@ _EDGES = np.array([0, 0.001, 0.005, 0.02, 0.05, 0.1, 0.25, 0.5, 1])
 
 def overlap(scorer: Scorer) -> dict[str, Any]:
     """How likely clinicians were to do what the policy does, and whether those likelihoods can be believed."""
-    data, behaviour = scorer.data, scorer.behaviour
+    data, behaviour = scorer.data, scorer.ground.behaviour
     taken = one_hot(data.action, behaviour.shape[1])
     band = np.searchsorted(_EDGES[1:-1], behaviour.ravel())
     policy, usual = (
@@ -33,7 +33,7 @@ def overlap(scorer: Scorer) -> dict[str, Any]:
         "edges": _EDGES.tolist(),
         "policy": policy,
         "usual_care": usual,
-        "untried": scorer.support.untried,
+        "untried": scorer.fitted.support.untried,
         "propensities": "estimated" if data.propensity is None else "known",
         "calibration": {
             "predicted": (predicted[shown] / count[shown]).tolist(),
@@ -64,12 +64,13 @@ def differences(scorer: Scorer) -> dict[str, Any]:
     """The two mixes of actions in the logged states: overall, and along the columns where they part most."""
     data, policy = scorer.data, scorer.target.probabilities
     taken = one_hot(data.action, policy.shape[1])
-    profiles = [profile for name in data.state if (profile := _profile(data, name, policy, taken))]
+    mixes = policy.astype(np.float32), taken.astype(np.float32)
+    profiles = [profile for name in data.state if (profile := _profile(data, name, *mixes))]
     return {
         "actions": [str(label) for label in scorer.target.actions],
         "policy": policy.mean(axis=0).tolist(),
         "usual_care": taken.mean(axis=0).tolist(),
-        "changed": float(_distance(policy, scorer.behaviour).mean()),
+        "changed": float(_distance(policy, scorer.ground.behaviour).mean()),
         "firm": float(np.mean(policy.max(axis=1) == 1)),
         "profiles": sorted(profiles, key=lambda profile: -profile["gap"])[:_PROFILES],
     }
@@ -91,20 +92,19 @@ def _groups(data: Trajectories, name: str) -> tuple[Integers, list[str]]:
     return np.where(column.isna(), len(names), np.searchsorted(edges, column)), [*names, "missing"]
 
 
-def _profile(data: Trajectories, name: str, policy: Floats, taken: Flags) -> dict[str, Any] | None:
+def _profile(data: Trajectories, name: str, policy: Floats, taken: Floats) -> dict[str, Any] | None:
     group, names = _groups(data, name)
-    members = {label: group == code for code, label in enumerate(names)}
-    members = {
-        label: rows for label, rows in members.items() if len(pd.unique(data.row_patient[rows])) >= _FEWEST_IN_A_GROUP
-    }
-    if len(members) < 2:
+    patients = np.bincount(pd.unique((group * data.patients + data.row_patient)[group >= 0]) // data.patients)
+    if len(shown := np.flatnonzero(patients >= _FEWEST_IN_A_GROUP)) < 2:
         return None
-    ours, theirs = (np.array([mix[rows].mean(axis=0) for rows in members.values()]) for mix in (policy, taken))
-    shift, sizes = ours - theirs, [rows.sum() for rows in members.values()]
+    members = (group == shown[:, None]).astype(np.float32)
+    sizes = members.sum(axis=1, dtype=float)
+    ours, theirs = (members @ mix / sizes[:, None] for mix in (policy, taken))
+    shift = ours - theirs
     gap = np.average(_distance(shift, np.average(shift, axis=0, weights=sizes)), weights=sizes)
     return {
         "column": name,
-        "groups": list(members),
+        "groups": [names[code] for code in shown],
         "ordered": data.state[name].dtype.kind == "f",
         "policy": ours.tolist(),
         "usual_care": theirs.tolist(),

@@ -30,7 +30,7 @@ _NODE_SIZE = 20
 
 def _treatment_scores(sample: Sample, folds: Integers) -> Floats:
     """The main directions in which a linear model sees the actions' probabilities change."""
-    scores = sample.linear_scores(one_hot(sample.action, sample.actions).astype(float), folds)
+    scores = sample.linear_scores(one_hot(sample.action, sample.actions), folds)
     scores -= scores.mean(axis=0)
     return scores @ np.linalg.eigh(scores.T @ scores)[1][:, ::-1][:, : min(sample.actions - 1, 3)]
 

@@ -64,7 +64,8 @@ class Bootstrap:
         # Many patients are resampled in random groups, which has the same variance at a bounded cost.
         units = min(patients, _MOST_UNITS)
         self._unit = rng.permutation(patients) % units
-        self._extra = rng.multinomial(units, np.full(units, 1 / units), _RESAMPLES) - 1.0
+        draws = rng.integers(units, size=(_RESAMPLES, units), dtype=np.uint16)
+        self._extra = np.array([np.bincount(draw, minlength=units) - 1.0 for draw in draws])
 
     def interval(self, estimate: Estimate, bounds: tuple[float, float] = (-np.inf, np.inf)) -> Interval:
         """Percentiles of the resampled estimates, widened as Student's t is when few patients drive the error."""

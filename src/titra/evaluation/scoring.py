@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from titra.evaluation.intervals import Estimate, Interval
 from titra.evaluation.support import FEWEST_PATIENTS, objection_at_start
 from titra.evaluation.target import Target
 from titra.progress import stage
+
+Verdict = Literal["better", "worse", "unclear", "unsupported"]
 
 FITTED = "Fitted Q evaluation"
 DOUBLY_ROBUST = "Weighted doubly robust"
@@ -31,6 +33,12 @@ class Score(NamedTuple):
     value: Interval | None
     gain: Interval | None
     reason: str | None = None
+
+
+def verdict(gain: Interval | None) -> Verdict:
+    if gain is None:
+        return "unsupported"
+    return "better" if gain.low > 0 else "worse" if gain.high < 0 else "unclear"
 
 
 class Scorer:
@@ -60,7 +68,7 @@ class Scorer:
     @cached_property
     def clone(self) -> "Scorer":
         """A policy that should be worth what usual care was, which every estimator ought to find."""
-        return self.beside(self.target.steady(self.ground.clone))
+        return Scorer(self.ground, self.model, self.target.steady(self.ground.clone))
 
     @cached_property
     def solution(self) -> Solution:
@@ -97,6 +105,16 @@ class Scorer:
         # Weights say nothing about an action that the trial never offered.
         return DOUBLY_ROBUST if enough and not self.objection else FITTED
 
+    @cached_property
+    def instability(self) -> float:
+        """The share of the gain's variance that comes again, because the folds also shaped each other's policies."""
+        if not self.target.spread:
+            return 0.0
+        departure = np.sum((self.choices.probabilities - self.ground.behaviour[self.choices.row]) ** 2, axis=1)
+        # Only the part of a choice that is linear in the noise counts. For a choice made by a threshold that is
+        # at most 2 / pi of its variance, and about half of what the jackknife finds.
+        return min(2 / np.pi, self.target.spread / 2 / (float(departure[self.choices.point].mean()) or 1))
+
     def gain(self, estimator: str) -> Estimate | str:
         """The difference from usual care, or the reason why this estimator has none."""
         if estimator == FITTED:
@@ -113,7 +131,7 @@ class Scorer:
             weighted = doubly_robust if estimator == DOUBLY_ROBUST else per_decision
             value, allowance = weighted(self.solution, self.weights), 0.0
         gain = self.less_usual_care(value, allowance)
-        return replace(gain, influence=gain.influence * (1 + self.target.instability) ** 0.5)
+        return replace(gain, influence=gain.influence * (1 + self.instability) ** 0.5)
 
     def less_usual_care(self, value: Estimate, allowance: float) -> Estimate:
         gain, bounded = value - self.ground.observed, float(np.clip(value.value, *self.ground.bounds))
@@ -133,6 +151,11 @@ class Scorer:
     @cached_property
     def estimators(self) -> dict[str, Score]:
         return {name: self.score(self.gain(name)) for name in (FITTED, DOUBLY_ROBUST, PER_DECISION)}
+
+    @property
+    def checks(self) -> dict[str, Score]:
+        """Each estimator's score of the clone, without the widening for the fitted one's miss."""
+        return self.clone.estimators
 
     @property
     def disputed(self) -> bool:

@@ -19,6 +19,8 @@ from titra.errors import SeenPatientsError, TableError
 from titra.learn.neighbours import Sample, examples
 from titra.learn.policy import Policy
 
+_ROWS_COMPARED = 3_000
+
 
 @dataclass(frozen=True, eq=False)
 class Target:
@@ -28,7 +30,8 @@ class Target:
     counts if the policy took that action too.
 
     In a study, each `part` of the rows follows a policy that was learned from the other parts. So each part's luck
-    also shapes the others' policies, which adds up to as much variance again. `instability` is that share.
+    also shapes the others' policies, which adds variance. `spread` is the part of their mean squared departure
+    from usual care that is such luck.
     """
 
     actions: tuple[Label, ...]
@@ -37,13 +40,12 @@ class Target:
     probabilities: Floats
     since_decision: Integers
     part: Integers | None = None
-    instability: float = 0.0
+    spread: float = 0.0
 
     @classmethod
     def of(cls, data: Trajectories, labels: tuple[Label, ...], fresh: Floats, scheduled: Flags) -> "Target":
-        new = tuple(label for label, at in zip(labels, positions(labels, data.actions), strict=True) if at < 0)
         unknown = (label for label, at in zip(data.actions, positions(data.actions, labels), strict=True) if at < 0)
-        actions, rows = data.actions + new, np.arange(len(data))
+        actions, rows = _with_new(data, labels), np.arange(len(data))
         allowed = allowed_matrix(data.allowed_columns, actions, len(data))
         probabilities = np.zeros(allowed.shape)
         probabilities[:, positions(labels, actions)] = fresh
@@ -53,11 +55,7 @@ class Target:
 
     @classmethod
     def of_policy(cls, policy: Policy, data: Trajectories) -> "Target":
-        if seen := policy.seen.recognised(data, policy.encoder.encode_all(data)):
-            raise SeenPatientsError(
-                f"{data.source}: the policy was learned from {seen:,} of these {data.episodes:,} episodes, so an "
-                "estimate here would flatter it. Evaluate on other patients, or run a study, which holds some out."
-            )
+        _require_unseen(policy, data)
         if (stuck := ~allowed_matrix(data.allowed_columns, policy.actions, len(data)).any(axis=1)).any():
             raise TableError(
                 f"{data.source}: none of the policy's actions is allowed in {_place(data, stuck)}. "
@@ -71,12 +69,19 @@ class Target:
         part, fresh = fold[data.episode], np.empty((len(data), len(data.actions)))
         for place, policy in enumerate(policies):
             own = data.select(fold == place)
-            if policy.seen.recognised(own, policy.encoder.encode_all(own)):
-                raise repeated_episodes(data)
+            _require_unseen(policy, own)
             fresh[part == place] = Asker(own).advice(policy, data.actions)
         holds = np.array([policy.hold for policy in policies])
         target = cls.of(data, data.actions, fresh, data.step % holds[part] == 0)
-        return replace(target, part=part)
+        # The jackknife's variance of the policy, on a few rows that all of them are asked about.
+        asker = Asker(data.select(np.arange(data.episodes) % (1 + len(data) // _ROWS_COMPARED) == 0))
+        variance = np.var([asker.advice(policy, data.actions) for policy in policies], axis=0).sum(axis=1).mean()
+        return replace(target, part=part, spread=float(len(policies) * variance))
+
+    @staticmethod
+    def allowed_among(data: Trajectories, labels: tuple[Label, ...]) -> Flags:
+        """As `allowed` is for any policy with these actions."""
+        return allowed_matrix(data.allowed_columns, _with_new(data, labels), len(data))
 
     def steady(self, probabilities: Floats) -> "Target":
         """A fixed policy over the same actions, which decides on every row."""
@@ -85,7 +90,7 @@ class Target:
     def within(self, data: Trajectories, rows: Flags) -> "Target":
         """On some whole episodes: these `rows`, which make up `data`."""
         target = self.of(data, self.actions, self.probabilities[rows], self.since_decision[rows] == 0)
-        return replace(target, part=None if self.part is None else self.part[rows], instability=self.instability)
+        return replace(target, part=None if self.part is None else self.part[rows], spread=self.spread)
 
     @classmethod
     def of_table(cls, source: Any, data: Trajectories) -> "Target":
@@ -122,6 +127,10 @@ class Target:
         return cls.of(data, labels, (given / totals[:, None])[rows], decided | (data.step == 0))
 
 
+def _with_new(data: Trajectories, labels: tuple[Label, ...]) -> tuple[Label, ...]:
+    return data.actions + tuple(label for label, at in zip(labels, positions(labels, data.actions), strict=True) if at < 0)
+
+
 class Asker:
     """Asks policies about a table's rows, and about each distinct state only once."""
 
@@ -143,6 +152,14 @@ class Asker:
             fresh[able] = 0
             fresh[np.ix_(able, columns)] = policy.decide(x, allowed[np.ix_(able, columns)])
         return fresh[sample.state]
+
+
+def _require_unseen(policy: Policy, data: Trajectories) -> None:
+    if seen := policy.seen.recognised(data, policy.encoder.encode_all(data)):
+        raise SeenPatientsError(
+            f"{data.source}: the policy was learned from {seen:,} of these {data.episodes:,} episodes, so an "
+            "estimate here would flatter it. Evaluate on other patients, or run a study, which holds some out."
+        )
 
 
 def repeated_episodes(data: Trajectories) -> TableError:

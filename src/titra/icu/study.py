@@ -17,6 +17,7 @@ from titra.display import ShowsVerdict
 from titra.errors import SeenPatientsError, SettingError, TableError, require_whole
 from titra.evaluation.evaluate import Verdict, scorer_for, verdict
 from titra.evaluation.intervals import Interval
+from titra.evaluation.target import repeated_episodes
 from titra.icu import findings, truth
 from titra.icu.design import Design
 from titra.icu.extraction import Rule, extract
@@ -180,11 +181,10 @@ def _verdict(seed: int, test: Trajectories, policy: Policy) -> dict[str, Any]:
     try:
         scorer = scorer_for(policy, test, None, seed)
     except SeenPatientsError:
-        message = "some stays appear twice, under different patients. Delete the copies."
-        raise TableError(f"{test.source}: {message}") from None
+        raise repeated_episodes(test) from None
     return scorer.result._asdict() | {
         "verdict": verdict(scorer.result.gain),
         "usual_care": scorer.usual_care,
-        "hidden_drivers": scorer.hidden_drivers,
+        "hidden_drivers": scorer.ground.hidden_drivers,
         "follows_usual_care": policy.follows_usual_care,
     }

@@ -12,11 +12,14 @@ _PENALTIES = 10.0 ** np.arange(-1, 8)
 _MOST_COLUMNS = 500
 
 
-def held_out_linear(x: Floats, targets: Floats, folds: Integers) -> Floats:
-    """Predictions of `targets` [rows, outputs] from the other folds, at the penalty that makes them best."""
-    z = _standardised(x)
-    centre = targets.mean(axis=0)
-    targets = targets - centre
+def held_out_linear(x: Floats, targets: Floats, folds: Integers, counts: Floats) -> Floats:
+    """Predictions of `targets` [rows, outputs] from the other folds, at the penalty that makes them best.
+
+    Each row stands for `counts` equal ones, and holds the mean of their targets.
+    """
+    z = _standardised(x, counts)
+    centre = np.average(targets, axis=0, weights=counts)
+    targets = (targets - centre) * counts[:, None]
     if z.shape[1] > _MOST_COLUMNS:
         z = z[:, np.argsort(-np.abs(z.T @ targets).sum(axis=1))[:_MOST_COLUMNS]]
     members = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
@@ -24,7 +27,7 @@ def held_out_linear(x: Floats, targets: Floats, folds: Integers) -> Floats:
     moments = np.empty((len(members), z.shape[1], targets.shape[1]))
     for fold, rows in enumerate(members):
         part = z[rows].astype(float)
-        grams[fold], moments[fold] = part.T @ part, part.T @ targets[rows]
+        grams[fold], moments[fold] = (part.T * counts[rows]) @ part, part.T @ targets[rows]
     errors, fits = np.zeros(len(_PENALTIES)), []
     for gram, moment in zip(grams, moments, strict=True):
         strengths, axes = np.linalg.eigh(grams.sum(axis=0) - gram)
@@ -38,11 +41,12 @@ def held_out_linear(x: Floats, targets: Floats, folds: Integers) -> Floats:
     return predictions
 
 
-def _standardised(x: Floats) -> Floats:
+def _standardised(x: Floats, counts: Floats) -> Floats:
     """With missing values at the mean, and outliers drawn in."""
     z = np.zeros(x.shape, np.float32, order="F")
     for index, column in enumerate(x.T):
         present = ~np.isnan(column)
-        if len(known := column[present].astype(float)) and (spread := known.std()):
-            z[present, index] = np.clip((known - known.mean()) / spread, -5, 5)
+        if len(known := column[present].astype(float)) and np.ptp(known):
+            known -= np.average(known, weights=counts[present])
+            z[present, index] = np.clip(known / np.average(known**2, weights=counts[present]) ** 0.5, -5, 5)
     return np.ascontiguousarray(z)

@@ -73,8 +73,11 @@ class Sample:
 
     def linear_scores(self, targets: Floats, folds: Integers) -> Floats:
         """[states, outputs]: a linear fit to `targets` that has not seen the state's patient."""
-        scores = held_out_linear(self.states[self.state], targets, folds)
-        return np.column_stack([self.state_means(score) for score in scores.T])
+        point = pd.factorize(self.state * (folds.max() + 1) + folds)[0]
+        rows, counts = examples(point), np.bincount(point).astype(float)
+        means = np.column_stack([np.bincount(point, column) / counts for column in targets.T])
+        scores, state = held_out_linear(self.states[self.state[rows]], means, folds[rows], counts), self.state[rows]
+        return np.column_stack([np.bincount(state, counts * it) / np.bincount(state, counts) for it in scores.T])
 
     def with_features(self, more: Floats) -> "Sample":
         return replace(self, states=np.hstack([self.states, more], dtype=np.float32))

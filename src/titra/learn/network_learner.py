@@ -94,6 +94,6 @@ class NetworkLearner(Learner):
             yield [state.networks for state in states]
 
     def learn(self, task: Task) -> Rule:
-        scaler, replay = prepare(task)
+        scaler, replay = task.shared(("replay",), lambda _: prepare(task))
         ((networks,),) = self.train(replay, [self.run])
         return self.rule(scaler, networks)

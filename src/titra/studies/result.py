@@ -4,7 +4,7 @@ import json
 import math
 import os
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from importlib.metadata import version
 from pathlib import Path
@@ -14,8 +14,9 @@ import numpy as np
 
 from titra.atomic import write_files
 from titra.data.audit import describe
-from titra.data.trajectories import Trajectories
-from titra.evaluation.evaluate import Evaluation, full_evaluation
+from titra.data.trajectories import Trajectories, require_trajectories
+from titra.evaluation.evaluate import Evaluation, full_evaluation, scorer_for
+from titra.evaluation.subgroups import groups_of
 from titra.learn.policy import Policy
 from titra.learn.storage import to_bytes
 from titra.parallel import workers
@@ -28,9 +29,13 @@ FILES = "report.html", "results.json", "policy.titra"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Evaluation):
-    """An evaluation with its data's audit and its settings. `policy` is the one that a study learned."""
+    """An evaluation with its data's audit and its settings. `policy` is the one that a study learned.
+
+    A cross-fitted value is the mean of the `fold_policies`, each of which was learned without one fold of patients.
+    """
 
     policy: Policy | None
+    fold_policies: tuple[Policy, ...]
     context: dict[str, Any]
 
     def __repr__(self) -> str:
@@ -103,6 +108,7 @@ def evaluate(
     policy: Any,
     data: Trajectories,
     *,
+    subgroups: str | Sequence[str] = (),
     discount: float | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -111,8 +117,12 @@ def evaluate(
     """Estimate what a policy is worth, from patients that it was not learned from.
 
     `policy` is a Policy, or a path or frame of probabilities in the layout that `recommend` writes.
-    The discount defaults to the policy's own, and for probabilities to the data's.
+    The discount defaults to the policy's own, and for probabilities to the data's. `subgroups` names state columns,
+    within whose groups the gain is also estimated.
     """
+    require_trajectories(data)
+    groups = groups_of(data, subgroups)
     with workers(jobs), show_progress(progress):
-        evaluation = full_evaluation(policy, data, discount, seed)
-    return Result(**vars(evaluation), policy=None, context=context_of(data, policy, seed))
+        scorer = scorer_for(policy, data, discount, seed)
+        evaluation = full_evaluation(scorer, policy if isinstance(policy, Policy) else None, groups, seed)
+    return Result(**vars(evaluation), policy=None, fold_policies=(), context=context_of(data, policy, seed))

@@ -1,102 +1,98 @@
 """From a table to a policy and an honest estimate of it."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
+import numpy as np
+
+from titra.cluster import Scheduler, on_cluster
 from titra.data.trajectories import Trajectories, require_trajectories
-from titra.errors import SeenPatientsError, SettingError, TableError
+from titra.errors import SeenPatientsError, SettingError, TableError, require_whole
 from titra.evaluation.evaluate import full_evaluation, scorer_for
-from titra.evaluation.intervals import Interval
-from titra.learn.actor_critic import ActorCritic, SupervisedActorCritic
-from titra.learn.fitted_q import FittedQ
-from titra.learn.learner import Cloning, Learner
+from titra.evaluation.scoring import Scorer
+from titra.evaluation.subgroups import groups_of
+from titra.evaluation.target import Target, repeated_episodes
+from titra.learn.learner import Learner
 from titra.parallel import workers
-from titra.progress import show_progress, stage
+from titra.progress import show_progress
+from titra.studies.cache import resumable
+from titra.studies.candidates import default_candidates, names
+from titra.studies.choice import nested_choice
+from titra.studies.fits import Job, fit_all
 from titra.studies.result import Result, context_of
 
-# In order of preference.
-METHODS: dict[str, type[Learner]] = {
-    kind.method: kind for kind in (FittedQ, Cloning, SupervisedActorCritic, ActorCritic)
-}
-
-_VALIDATION_SHARE = 0.25
-_FEWEST_TO_CHOOSE = 200
+_MOST_FOLDS = 10
 
 
 def run_study(
     data: Trajectories,
     *,
     candidates: Sequence[Learner] | None = None,
-    test_share: float = 0.3,
+    folds: int = 3,
+    test_share: float | None = None,
+    subgroups: str | Sequence[str] = (),
     discount: float | None = None,
     seed: int = 0,
     jobs: int | None = None,
+    scheduler: Scheduler = None,
     progress: bool = True,
 ) -> Result:
-    """Hold out `test_share` of the patients, choose and learn a policy on the rest, and evaluate it on them.
+    """Choose and learn a policy, and estimate its value by cross-fitting.
 
-    The policy in the result is the very one that was evaluated. `candidates` are learners in order of
-    preference, by default fitted Q iteration, cloning, and the supervised and the plain actor-critic. They all use
-    the study's discount and seed.
+    Each of the `folds` of patients evaluates a policy that was chosen and learned on the others. The value estimates
+    the mean of those `fold_policies`, while `policy` is refitted on everyone. With a `test_share`, that share of the
+    patients is held out instead, and `policy` is the very one that was evaluated.
+
+    `candidates` are learners, the preferred one first. They all use the study's discount and seed. `subgroups` names
+    state columns, within whose groups the gain is also estimated.
     """
     require_trajectories(data)
-    candidates = [kind() for kind in METHODS.values()] if candidates is None else candidates
+    require_whole("folds", folds, 3, _MOST_FOLDS)
+    require_whole("seed", seed, 0)
+    if data.patients < 2:
+        raise TableError(f"{data.source} holds one patient, and a study needs at least two.")
+    learners = _alike(default_candidates(data) if candidates is None else candidates, data, discount, seed)
+    discount = data.discount(learners[0].discount)
+    train, test = (data, data) if test_share is None else data.split(test_share, seed)
+    groups, fold = groups_of(test, subgroups), train.folds(folds, np.random.default_rng([seed, folds]))[train.first]
+    with workers(jobs), show_progress(progress), on_cluster(scheduler), resumable():
+        choice = nested_choice(train, learners, fold, seed)
+        of_folds = choice.of_folds if test_share is None else []
+        fits = [Job(fold >= 0, (learners[choice.of_all],))]
+        fits += [Job(fold != own, (learners[chosen],)) for own, chosen in enumerate(of_folds)]
+        policy, *fold_policies = (policy for (policy,) in fit_all(train, fits, "Learning the policies"))
+        try:
+            if fold_policies:
+                scorer = Scorer.of(data, Target.of_folds(fold_policies, data, fold), discount, seed)
+            else:
+                scorer = scorer_for(policy, test, discount, seed)
+        except SeenPatientsError:
+            raise repeated_episodes(data) from None
+        evaluation = full_evaluation(scorer, policy, groups, seed)
+    ranking = [
+        {
+            "method": learner.method,
+            "name": name,
+            "validation_gain": gain,
+            "chosen": index == choice.of_all,
+            "chosen_in_folds": of_folds.count(index),
+        }
+        for index, (learner, name, gain) in enumerate(zip(learners, names(learners), choice.gains, strict=True))
+    ]
+    study = {
+        "training_patients": train.patients,
+        "test_share": test_share,
+        "folds": len(fold_policies),
+        "folds_following_usual_care": sum(it.follows_usual_care for it in fold_policies),
+        "candidates": ranking,
+    }
+    context = context_of(data, policy, seed) | {"study": study}
+    return Result(**vars(evaluation), policy=policy, fold_policies=tuple(fold_policies), context=context)
+
+
+def _alike(candidates: Sequence[Learner], data: Trajectories, discount: float | None, seed: int) -> list[Learner]:
     discounts = {it for it in (discount, *(learner.discount for learner in candidates)) if it is not None}
     if not candidates or len(discounts) > 1:
         raise SettingError("A study needs at least one candidate, and one discount for all of them.")
     discount = data.discount(discounts.pop() if discounts else None)
-    learners = [replace(learner, discount=discount, seed=seed) for learner in candidates]
-    train, test = data.split(test_share, seed)
-    with workers(jobs), show_progress(progress), stage("Study", 3) as advance, _repeats_named(data):
-        gains = _validation_gains(learners, train, seed)
-        chosen = choose(gains)
-        advance()
-        policy = learners[chosen].fit(train, progress=False)
-        advance()
-        evaluation = full_evaluation(policy, test, discount, seed)
-    study: dict[str, Any] = {
-        "training_patients": train.patients,
-        "test_share": test_share,
-        "candidates": [
-            {"method": learner.method, "validation_gain": gain, "chosen": index == chosen}
-            for index, (learner, gain) in enumerate(zip(learners, gains, strict=True))
-        ],
-    }
-    return Result(**vars(evaluation), policy=policy, context=context_of(data, policy, seed) | {"study": study})
-
-
-@contextmanager
-def _repeats_named(data: Trajectories) -> Iterator[None]:
-    """A study splits by patient, so a training episode can only turn up again as another patient's."""
-    try:
-        yield
-    except SeenPatientsError:
-        raise TableError(
-            f"{data.source}: some episodes appear twice, with the same states and actions under different patients. "
-            "Delete the copies, or name the column that they share with --patient."
-        ) from None
-
-
-def _validation_gains(learners: list[Learner], train: Trajectories, seed: int) -> list[Interval | None]:
-    """Each candidate's gain on a part of the training patients. The test patients take no part in the choice."""
-    if len(learners) == 1 or train.patients < _FEWEST_TO_CHOOSE:
-        return [None] * len(learners)
-    learn, validate = train.split(_VALIDATION_SHARE, seed + 1)
-    gains = []
-    with stage("Comparing the candidates", len(learners)) as advance:
-        for learner in learners:
-            scorer = scorer_for(learner.fit(learn, progress=False), validate, learner.discount, seed)
-            gains.append(scorer.result.gain)
-            advance()
-    return gains
-
-
-def choose(gains: Sequence[Interval | None]) -> int:
-    """The first candidate that no other clearly beats. Picking the top estimate would mostly pick noise.
-
-    Only the first can be kept without an estimate.
-    """
-    bar = max((gain.low for gain in gains if gain), default=0.0)
-    return next(index for index, gain in enumerate(gains) if (gain.high >= bar if gain else index == 0))
+    return [replace(learner, discount=discount, seed=seed) for learner in candidates]

@@ -1,0 +1,123 @@
+"""A policy as a decision tree of depth three or less, which is then evaluated as a policy of its own."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from titra.arrays import Flags, Floats, Integers
+from titra.data.actions import one_hot
+from titra.data.encoding import Encoder
+from titra.evaluation.scoring import Scorer, verdict
+from titra.evaluation.support import FEWEST_PATIENTS
+from titra.evaluation.target import Asker, Target
+from titra.learn.policy import Policy
+
+_DEPTH, _MOST_ROWS, _SMALLEST_LEAF = 3, 10_000, 0.02
+
+
+class _Cut(NamedTuple):
+    feature: int
+    threshold: float
+    missing_above: bool
+
+    def above(self, x: Floats) -> Flags:
+        column = x[:, self.feature]
+        return np.where(np.isnan(column), self.missing_above, column > np.float32(self.threshold))
+
+
+@dataclass(frozen=True, eq=False)
+class _Node:
+    """`liking` is the policy's mean probability of each action among the node's rows."""
+
+    liking: Floats
+    cut: _Cut | None = None
+    sides: tuple["_Node", ...] = ()
+
+    def likings(self, x: Floats) -> Floats:
+        if self.cut is None:
+            return self.liking[None]
+        return np.where(self.cut.above(x)[:, None], self.sides[1].likings(x), self.sides[0].likings(x))
+
+    def advice(self, x: Floats, allowed: Flags) -> Flags:
+        """The leaf's action, or where that is impossible, the next best liked."""
+        return one_hot(np.where(allowed, self.likings(x), -1).argmax(axis=1), allowed.shape[1])
+
+
+def _imitate(x: Floats, probabilities: Floats, patient: Integers) -> _Node:
+    from sklearn.tree import DecisionTreeRegressor
+
+    tree = DecisionTreeRegressor(max_depth=_DEPTH, min_samples_leaf=_SMALLEST_LEAF, random_state=0)
+    grown = tree.fit(x, probabilities).tree_
+
+    def node(at: int, rows: Flags) -> _Node:
+        leaf, children = _Node(probabilities[rows].mean(axis=0)), (grown.children_left[at], grown.children_right[at])
+        if children[0] < 0:
+            return leaf
+        # A round threshold reads better, and is no patient's own value.
+        feature = int(grown.feature[at])
+        digits = 1 - int(np.floor(np.log10(np.nanstd(x[:, feature], dtype=float) or 1)))
+        cut = _Cut(feature, float(np.round(grown.threshold[at], digits)), not grown.missing_go_to_left[at])
+        parts = rows & ~cut.above(x), rows & cut.above(x)
+        if min(len(np.unique(patient[part])) for part in parts) < FEWEST_PATIENTS:
+            return leaf
+        low, high = map(node, children, parts)
+        agree = not (low.sides or high.sides) and low.liking.argmax() == high.liking.argmax()
+        return leaf if agree else _Node(leaf.liking, cut, (low, high))
+
+    return node(0, np.ones(len(x), bool))
+
+
+def _features(encoder: Encoder) -> dict[int, tuple[str, str | None]]:
+    """The column and level of each feature that can be put in words. A ranked code of many levels cannot."""
+    named: dict[int, tuple[str, str | None]] = {encoder.width - 1: ("step number", None)} if encoder.step else {}
+    for column, span in zip(encoder.columns, encoder.spans, strict=True):
+        levels = (None,) if column.levels is None else column.levels
+        if len(levels) == column.width:
+            named |= {span.start + at: (column.name, level) for at, level in enumerate(levels)}
+    return dict(sorted(named.items()))
+
+
+def _conditions(cut: _Cut, name: str, level: str | None, gappy: bool) -> list[str]:
+    """The words for the low side and the high side."""
+    if np.isinf(cut.threshold):
+        return [f"{name} is known", f"{name} is missing"]
+    number = np.format_float_positional(cut.threshold, trim="-")
+    sides = [f"\N{LESS-THAN OR EQUAL TO} {number}", f"> {number}"] if level is None else [f"is not {level}", f"is {level}"]
+    return [f"{name} {it}{' or missing' * (gappy and high == cut.missing_above)}" for high, it in enumerate(sides)]
+
+
+def short_rule(scorer: Scorer, policy: Policy | None, seed: int) -> dict[str, Any]:
+    """The tree that imitates the policy, and its score.
+
+    In a study the tree shown imitates the saved `policy`, and the score is that of the trees of the folds' policies.
+    """
+    data, target, encoder = scorer.data, scorer.target, Encoder.fit(scorer.data)
+    features = _features(encoder)
+    x = encoder.encode_all(data)[:, list(features)] if features else np.zeros((len(data), 1), np.float32)
+    part, scheduled = np.zeros(len(data)) if target.part is None else target.part, target.since_decision == 0
+    order = np.random.default_rng(seed).permutation(len(data))
+
+    def imitate(probabilities: Floats, among: Flags) -> _Node:
+        rows = order[among[order]][:_MOST_ROWS]
+        return _imitate(x[rows], probabilities[rows], data.row_patient[rows])
+
+    fresh = np.zeros(target.allowed.shape)
+    for own in (part == it for it in np.unique(part)):
+        root = imitate(target.probabilities, scheduled & own)
+        fresh[own] = root.advice(x[own], target.allowed[own])
+    if policy and target.part is not None:
+        root = imitate(Asker(data).advice(policy, target.actions), data.step % policy.hold == 0)
+
+    def describe(node: _Node, rows: Flags) -> dict[str, Any]:
+        if node.cut is None:
+            best = int(node.liking.argmax())
+            return {"action": str(target.actions[best]), "share": rows.mean(), "agreement": node.liking[best]}
+        above, (name, level) = node.cut.above(x), list(features.values())[node.cut.feature]
+        words = _conditions(node.cut, name, level, bool(np.isnan(x[:, node.cut.feature]).any()))
+        sides = zip(words, node.sides, (rows & ~above, rows & above), strict=True)
+        return {"branches": [{"when": when} | describe(side, own) for when, side, own in sides]}
+
+    following = replace(Target.of(data, target.actions, fresh, scheduled), part=target.part, spread=target.spread)
+    score = scorer.beside(following).result
+    return {"tree": describe(root, np.ones(len(data), bool)), "verdict": verdict(score.gain)} | score._asdict()
