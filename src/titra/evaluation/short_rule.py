@@ -83,7 +83,9 @@ def _conditions(cut: _Cut, name: str, level: str | None, gappy: bool) -> list[st
     if np.isinf(cut.threshold):
         return [f"{name} is known", f"{name} is missing"]
     number = np.format_float_positional(cut.threshold, trim="-")
-    sides = [f"\N{LESS-THAN OR EQUAL TO} {number}", f"> {number}"] if level is None else [f"is not {level}", f"is {level}"]
+    sides = (
+        [f"\N{LESS-THAN OR EQUAL TO} {number}", f"> {number}"] if level is None else [f"is not {level}", f"is {level}"]
+    )
     return [f"{name} {it}{' or missing' * (gappy and high == cut.missing_above)}" for high, it in enumerate(sides)]
 
 

@@ -12,7 +12,9 @@ FEWEST_PATIENTS = 10
 # A decision is untried if the policy takes it this many times more often than clinicians, with few precedents.
 _UNTRIED_RATIO, _PRECEDENTS = 200, 3
 _MOST_UNTRIED, _MOST_BEYOND_CHANCE = 0.2, 0.05
-_UNTRIED = "In {:.0%} of its {} the policy takes an action that clinicians never, or almost never, took in such a state."
+_UNTRIED = (
+    "In {:.0%} of its {} the policy takes an action that clinicians never, or almost never, took in such a state."
+)
 
 
 def untried(model: Model, policy: Choices, behaviour: Floats) -> Floats:

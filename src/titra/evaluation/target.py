@@ -128,7 +128,9 @@ class Target:
 
 
 def _with_new(data: Trajectories, labels: tuple[Label, ...]) -> tuple[Label, ...]:
-    return data.actions + tuple(label for label, at in zip(labels, positions(labels, data.actions), strict=True) if at < 0)
+    return data.actions + tuple(
+        label for label, at in zip(labels, positions(labels, data.actions), strict=True) if at < 0
+    )
 
 
 class Asker:

@@ -14,7 +14,7 @@ from titra.cluster import Scheduler, on_cluster
 from titra.data.reading import read
 from titra.data.trajectories import Trajectories
 from titra.display import ShowsVerdict
-from titra.errors import SeenPatientsError, SettingError, TableError, require_whole
+from titra.errors import SeenPatientsError, SettingError, require_whole
 from titra.evaluation.evaluate import Verdict, scorer_for, verdict
 from titra.evaluation.intervals import Interval
 from titra.evaluation.target import repeated_episodes

@@ -11,10 +11,10 @@ from titra.errors import SettingError, require_whole
 from titra.learn.behaviour import BehaviourModel
 from titra.learn.bellman import Transitions
 from titra.learn.frozen import FrozenForest
+from titra.learn.held_out import held_out_means
 from titra.learn.improvement import ActionValues, Caution, Choice
 from titra.learn.iteration import TOLERANCE, Iteration
 from titra.learn.learner import ForestLearner, Task
-from titra.learn.held_out import held_out_means
 from titra.learn.policy import MAX_HOLD
 from titra.learn.tuning import Tuning, agreement, tune
 from titra.progress import stage

@@ -93,19 +93,29 @@ class Learner(ABC):
         )
 
 
+class Prepared:
+    """A table made ready once for any number of learners."""
+
+    def __init__(self, data: Trajectories) -> None:
+        require_trajectories(data)
+        self._data, self._encoder, self._made = data, Encoder.fit(data), dict[object, dict[object, Any]]()
+        x = self._encoder.encode_all(data)
+        self._sample = Sample.of(with_restrictions(x, data.allowed, _restricted(data)), data.action, len(data.actions))
+        self._seen = Fingerprints.of(data, x)
+
+    def task(self, learner: Learner) -> Task:
+        discount, rng = self._data.discount(learner.discount), np.random.default_rng(learner.seed)
+        made = self._made.setdefault((learner.seed, discount), {})
+        return Task(self._data, self._sample, discount, self._data.folds(FOLDS, rng), rng, learner.seed, made)
+
+    def policy(self, learner: Learner, rule: Rule | None = None) -> Policy:
+        """The learner's policy. It is learned here, unless its `rule` is given."""
+        return learner.policy(self._data, self._encoder, self._seen, rule or learner.learn(self.task(learner)))
+
+
 def fit_together(learners: Sequence[Learner], data: Trajectories) -> list[Policy]:
     """What each learner's `fit` would give, with the steps that they have in common taken once."""
-    require_trajectories(data)
-    encoder = Encoder.fit(data)
-    x = encoder.encode_all(data)
-    sample = Sample.of(with_restrictions(x, data.allowed, _restricted(data)), data.action, len(data.actions))
-    seen, made, policies = Fingerprints.of(data, x), dict[object, dict[object, Any]](), []
-    for learner in learners:
-        discount, rng = data.discount(learner.discount), np.random.default_rng(learner.seed)
-        common = made.setdefault((learner.seed, discount), {})
-        task = Task(data, sample, discount, data.folds(FOLDS, rng), rng, learner.seed, common)
-        policies.append(learner.policy(data, encoder, seen, learner.learn(task)))
-    return policies
+    return list(map(Prepared(data).policy, learners))
 
 
 def _restricted(data: Trajectories) -> tuple[int, ...]:

@@ -2,30 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 from titra.data.trajectories import Trajectories
 from titra.errors import SettingError
-from titra.learn.learner import Learner, Task
+from titra.learn.learner import Learner, Prepared
 from titra.learn.network_learner import NetworkLearner, prepare
-from titra.learn.policy import Policy
-
-
-@dataclass(frozen=True, kw_only=True)
-class _SideBySide(Learner):
-    """Stands in for its members in `fit`, so that the table is prepared once. It gives a list where they give one."""
-
-    members: Sequence[NetworkLearner]
-
-    def learn(self, task: Task) -> Any:
-        scaler, replay = prepare(task)
-        (trained,) = self.members[0].train(replay, [member.run for member in self.members])
-        return [member.rule(scaler, networks) for member, networks in zip(self.members, trained, strict=True)]
-
-    def policy(self, *parts: Any, **named: Any) -> Any:
-        *common, rules = parts
-        return [member.policy(*(*common, rule), **named) for member, rule in zip(self.members, rules, strict=True)]
+from titra.learn.policy import Policy, Rule
+from titra.parallel import workers
+from titra.progress import show_progress
 
 
 def _loop(learner: NetworkLearner) -> object:
@@ -44,15 +28,15 @@ def fit_many(
     """
     if not isinstance(learners, Sequence) or not all(isinstance(it, Learner) for it in learners):
         raise SettingError("fit_many takes a list of learners, such as [titra.ConservativeQ(seed=1)], then the data.")
-    policies: dict[int, Policy] = {}
+    prepared, rules = Prepared(data), dict[int, Rule]()
     groups: dict[object, dict[int, NetworkLearner]] = defaultdict(dict)
     for at, learner in enumerate(learners):
         if isinstance(learner, NetworkLearner):
             groups[_loop(learner)][at] = learner
-        else:
-            policies[at] = learner.fit(data, jobs=jobs, progress=progress)
-    for group in groups.values():
-        members = list(group.values())
-        fitted: Any = _SideBySide(members=members, discount=members[0].discount).fit(data, jobs=jobs, progress=progress)
-        policies |= dict(zip(group, fitted, strict=True))
-    return [policies[at] for at in range(len(learners))]
+    with workers(jobs), show_progress(progress):
+        for group in groups.values():
+            first = next(iter(group.values()))
+            scaler, replay = prepare(prepared.task(first))
+            (trained,) = first.train(replay, [member.run for member in group.values()])
+            rules |= {at: group[at].rule(scaler, networks) for at, networks in zip(group, trained, strict=True)}
+        return [prepared.policy(learner, rules.get(at)) for at, learner in enumerate(learners)]

@@ -13,6 +13,7 @@ import numpy as np
 
 from titra.learn import jax_setup
 from titra.learn.replay import Batch, Replay
+from titra.parallel import stop_if_interrupted
 from titra.progress import stage
 
 _BYTES_AT_ONCE = 1 << 22
@@ -73,6 +74,7 @@ def train(
     with stage("Training the networks", len(checkpoints)) as advance:
         for checkpoint in checkpoints:
             while count := min(most, checkpoint - done):
+                stop_if_interrupted()
                 rows = np.zeros((len(rngs), most, batch_size), np.intp)
                 for own, rng in zip(rows, rngs, strict=True):
                     own[:count] = rng.random((count, batch_size)) * len(replay.action)

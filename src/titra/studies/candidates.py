@@ -28,7 +28,9 @@ def learners(method: str | None, **settings: Any) -> list[Learner]:
     """The method named, or else all of them, each with the settings that it takes."""
     if method is not None and method not in METHODS:
         raise SettingError(f"There is no method {method!r}. Choose one of {', '.join(METHODS)}.")
-    kinds = {kind: {it.name for it in fields(kind) if it.init} for name, kind in METHODS.items() if method in (None, name)}
+    kinds = {
+        kind: {it.name for it in fields(kind) if it.init} for name, kind in METHODS.items() if method in (None, name)
+    }
     if unused := settings.keys() - set().union(*kinds.values()):
         raise SettingError(f"--{min(unused).replace('_', '-')} does not apply to {method}. Leave it out.")
     return [kind(**{key: settings[key] for key in names & settings.keys()}) for kind, names in kinds.items()]

@@ -50,7 +50,9 @@ def nested_choice(data: Trajectories, learners: list[Learner], fold: Integers, s
     if len(learners) == 1 or data.patients < _FEWEST_TO_CHOOSE:
         return Choice([0] * len(folds), 0, [None] * len(learners))
     rng = np.random.default_rng(seed)
-    used = (rng.permutation(data.patients) < max(_FEWEST_TO_CHOOSE, data.patients * _MOST_ROWS / len(data)))[data.patient]
+    used = (rng.permutation(data.patients) < max(_FEWEST_TO_CHOOSE, data.patients * _MOST_ROWS / len(data)))[
+        data.patient
+    ]
     pairs = list(combinations(folds, 2))
     jobs = [Job(used & ~np.isin(fold, pair), tuple(learners)) for pair in pairs]
     policies = dict(zip(pairs, fit_all(data, jobs, "Learning the candidates"), strict=True))
