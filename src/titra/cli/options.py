@@ -13,7 +13,6 @@ from titra.errors import SettingError
 
 if TYPE_CHECKING:
     from titra.data.trajectories import Trajectories
-    from titra.learn.learner import Learner
 
 TablePath = Annotated[Path, Argument(metavar="TABLE", help="CSV (also compressed), Parquet or a workbook.")]
 Folder = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
@@ -22,6 +21,9 @@ Jobs = Annotated[int | None, Option(help="Threads. Default: every core.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to spread a study's fits over.")]
 Discount = Annotated[
     float | None, Option(help="For each row. Default: 1 if rewards fall only on terminal rows, else 0.99.")
+]
+Subgroups = Annotated[
+    list[str] | None, Option(metavar="A,B:65", help="Also estimate the gain within these state columns' groups.")
 ]
 Episode = Annotated[str, Option(metavar="COLUMN", help="One course of treatment.")]
 Time = Annotated[str, Option(metavar="COLUMN", help="Orders the rows of an episode.")]
@@ -63,10 +65,10 @@ class Columns(OptionGroup):
 @dataclass(frozen=True)
 class Networks(OptionGroup):
     supervision: Annotated[float | None, Option(help="The supervisor's weight, from 0 to 1. Default: 0.5.")] = None
-    hidden: Annotated[str | None, Option(metavar="A,B", help="Networks: units in each layer. Default: 20.")] = None
-    steps: Annotated[int | None, Option(help="Networks: gradient steps. Default: 20000.")] = None
-    batch_size: Annotated[int | None, Option(help="Networks: rows in a gradient step. Default: 32.")] = None
-    learning_rate: Annotated[float | None, Option(help="Networks: 0.01 by default, 0.02 with plain SGD.")] = None
+    hidden: Annotated[str | None, Option(metavar="A,B", help="Networks: units in each layer.")] = None
+    steps: Annotated[int | None, Option(help="Networks: gradient steps.")] = None
+    batch_size: Annotated[int | None, Option(help="Networks: rows in a gradient step.")] = None
+    learning_rate: Annotated[float | None, Option(help="Networks: the size of the first steps.")] = None
 
     def given(self) -> dict[str, Any]:
         return super().given() | ({} if self.hidden is None else {"hidden": numbers("--hidden", self.hidden, int)})
@@ -76,25 +78,11 @@ class Networks(OptionGroup):
 class Learning(Networks):
     trees: Annotated[int | None, Option(help="Trees in a forest. Default: 50.")] = None
     iterations: Annotated[int | None, Option(help="fqi: steps before the trees freeze. Default: 50.")] = None
-    hold: Annotated[int | None, Option(help="fqi: rows that each decision is kept for. Default: 1.")] = None
-    caution: Annotated[float | None, Option(help="fqi: standard errors that a change needs. Default: 0.5.")] = None
+    hold: Annotated[int | None, Option(help="fqi: rows that each decision is kept for. Default: 1, or chosen.")] = None
+    caution: Annotated[float | None, Option(help="fqi: standard errors that a change needs. Default: 0.25.")] = None
     min_probability: Annotated[float | None, Option(help="fqi: never change to a rarer action than this.")] = None
-
-    def learners(self, method: str | None, **common: Any) -> list["Learner"]:
-        """The method named, or else all of them, each with the options that it takes."""
-        from titra.studies.study import METHODS
-
-        if method is not None and method not in METHODS:
-            raise SettingError(f"There is no method {method!r}. Choose one of {', '.join(METHODS)}.")
-        kinds = {
-            kind: {it.name for it in fields(kind) if it.init}
-            for name, kind in METHODS.items()
-            if method in (None, name)
-        }
-        given = self.given()
-        if unused := given.keys() - set().union(*kinds.values()):
-            raise SettingError(f"--{min(unused).replace('_', '-')} does not apply to {method}. Leave it out.")
-        return [kind(**common, **{key: given[key] for key in names & given.keys()}) for kind, names in kinds.items()]
+    conservatism: Annotated[float | None, Option(help="cql: the penalty on unlogged actions. Default: 0.1.")] = None
+    threshold: Annotated[float | None, Option(help="bcq: least chance, against the likeliest. Default: 0.3.")] = None
 
 
 def numbers(option: str, text: str, kind: Callable[[str], Any]) -> tuple[Any, ...]:

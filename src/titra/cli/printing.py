@@ -46,6 +46,14 @@ def flow(rules: Iterable[tuple[str, int, int]]) -> None:
     _table(["Cohort", "Removed", "Left"], [[rule, f"{removed:,}", f"{left:,}"] for rule, removed, left in rules])
 
 
+def ranking(candidates: list[dict[str, Any]]) -> None:
+    if any(it["validation_gain"] for it in candidates):
+        _table(
+            ["Candidate", "Gain on validation patients", ""],
+            [[it["name"], str(it["validation_gain"] or "no estimate"), "chosen" * it["chosen"]] for it in candidates],
+        )
+
+
 def findings(data: "Trajectories", *levels: str) -> None:
     for finding in data.findings:
         if finding.level in levels:

@@ -16,13 +16,14 @@ from titra.cli.options import (
     Folder,
     Learning,
     Seed,
+    Subgroups,
     TablePath,
     Time,
     command,
 )
 from titra.errors import SettingError
 
-_METHODS = "fqi, cloning, supervised-actor-critic or actor-critic."
+_METHODS = "fqi, cloning, cql, bcq, supervised-actor-critic or actor-critic."
 PolicyPath = Annotated[Path, Argument(metavar="POLICY", help="A stored policy.")]
 
 
@@ -57,18 +58,32 @@ def study(
     learning: Learning,
     columns: Columns,
     method: Annotated[str | None, Option(help=f"{_METHODS} Default: compare them.")] = None,
-    test_share: Annotated[float, Option(help="The share of patients held out for the estimate.")] = 0.3,
+    folds: Annotated[int, Option(help="Parts of the patients. Each evaluates a policy learned on the others.")] = 3,
+    test_share: Annotated[float | None, Option(help="Hold out this share of the patients instead.")] = None,
+    subgroups: Subgroups = None,
     discount: Discount = None,
     seed: Seed = 0,
 ) -> None:
     """Audit, learn a policy, evaluate it on held-out patients, and write a report."""
+    from titra.studies.candidates import default_candidates, learners
     from titra.studies.result import FILES
 
     require_free([out / name for name in FILES], table)
-    candidates, data = learning.learners(method), columns.read(table)
+    # A mistaken setting is refused before a large table is read.
+    learners(method, **learning.given())
+    data = columns.read(table)
     printing.findings(data, "warning")
-    result = titra.run_study(data, candidates=candidates, test_share=test_share, discount=discount, seed=seed)
+    result = titra.run_study(
+        data,
+        candidates=default_candidates(data, method, **learning.given()),
+        folds=folds,
+        test_share=test_share,
+        subgroups=subgroups or (),
+        discount=discount,
+        seed=seed,
+    )
     result.save(out)
+    printing.ranking(result.context["study"]["candidates"])
     printing.result(result, out / "report.html")
 
 
@@ -83,8 +98,10 @@ def fit(
     seed: Seed = 0,
 ) -> None:
     """Learn a policy from every row of a table, without evaluating it."""
+    from titra.studies.candidates import learners
+
     require_free([out], table)
-    (learner,), data = learning.learners(method, discount=discount, seed=seed), columns.read(table)
+    (learner,), data = learners(method, discount=discount, seed=seed, **learning.given()), columns.read(table)
     printing.findings(data, "warning")
     policy = learner.fit(data)
     policy.save(out)
@@ -99,6 +116,7 @@ def evaluate(
     policy: Annotated[Path | None, Option(metavar="FILE", help="A stored policy.")] = None,
     probabilities: Annotated[Path | None, Option(metavar="FILE", help="A table as recommend writes.")] = None,
     discount: Annotated[float | None, Option(help="Default: the policy's, or else the table's.")] = None,
+    subgroups: Subgroups = None,
     seed: Seed = 0,
 ) -> None:
     """Estimate a policy's value from patients that it never saw, and write a report."""
@@ -109,7 +127,7 @@ def evaluate(
     require_free([out / name for name in FILES[:2]], table, policy, probabilities)
     scored, data = titra.load(policy) if policy else probabilities, columns.read(table)
     printing.findings(data, "warning")
-    result = titra.evaluate(scored, data, discount=discount, seed=seed)
+    result = titra.evaluate(scored, data, subgroups=subgroups or (), discount=discount, seed=seed)
     result.save(out)
     printing.result(result, out / "report.html")
 

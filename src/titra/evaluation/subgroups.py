@@ -33,7 +33,7 @@ def groups_of(data: Trajectories, wanted: str | Sequence[str]) -> list[Group]:
     """
     names, groups = {name_key(name): name for name in data.state}, []
     texts = [wanted] if isinstance(wanted, str) else wanted
-    for text in (part for text in texts for part in ([text] if name_key(text) in names else text.split(","))):
+    for text in (part for it in texts for part in ([it] if name_key(it) in names else it.split(","))):
         name, *edges = [text] if name_key(text) in names else text.split(":")
         if name_key(name) not in names:
             raise SettingError(f"{data.source} has no state column {name!r}. Choose among {listing(list(data.state))}.")

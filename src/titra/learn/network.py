@@ -89,7 +89,7 @@ class Scaler:
 
     def through(self, network: Callable[[Floats], Floats], x: Floats) -> Floats:
         """`network` of the scaled rows, a few at a time so that its hidden layers stay small."""
-        parts = [network(self(x[at : at + _ROWS_AT_ONCE])) for at in range(0, len(x), _ROWS_AT_ONCE)]
+        parts = [network(self(x[at : at + _ROWS_AT_ONCE]).astype(float)) for at in range(0, len(x), _ROWS_AT_ONCE)]
         return np.concatenate(parts, dtype=float)
 
 

@@ -27,8 +27,11 @@ def run(folder: Path, seed: int) -> Exhibit:
 
     assert result.policy is not None
     with stage("Simulating the true values"):
+        advice = (following(it.recommend, ward.actions) for it in (result.policy, *result.fold_policies))
+        saved, *folds = (ward.value(it, 20_000) for it in advice)
         truth = {
-            "value": ward.value(following(result.policy.recommend, ward.actions), 40_000),
+            "value": saved,
+            "folds": sum(folds) / len(folds),
             "usual_care": ward.value(ward.usual_care),
         }
     result = replace(result, context=result.context | {"simulated_truth": truth})

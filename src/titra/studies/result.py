@@ -15,6 +15,7 @@ import numpy as np
 from titra.atomic import write_files
 from titra.data.audit import describe
 from titra.data.trajectories import Trajectories, require_trajectories
+from titra.display import ShowsVerdict
 from titra.evaluation.evaluate import Evaluation, full_evaluation, scorer_for
 from titra.evaluation.subgroups import groups_of
 from titra.learn.policy import Policy
@@ -28,7 +29,7 @@ FILES = "report.html", "results.json", "policy.titra"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Evaluation):
+class Result(Evaluation, ShowsVerdict):
     """An evaluation with its data's audit and its settings. `policy` is the one that a study learned.
 
     A cross-fitted value is the mean of the `fold_policies`, each of which was learned without one fold of patients.

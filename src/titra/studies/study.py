@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -69,7 +70,7 @@ def run_study(
         except SeenPatientsError:
             raise repeated_episodes(data) from None
         evaluation = full_evaluation(scorer, policy, groups, seed)
-    ranking = [
+    ranking: list[dict[str, Any]] = [
         {
             "method": learner.method,
             "name": name,
@@ -79,6 +80,7 @@ def run_study(
         }
         for index, (learner, name, gain) in enumerate(zip(learners, names(learners), choice.gains, strict=True))
     ]
+    ranking.sort(key=lambda it: -it["validation_gain"].estimate if it["validation_gain"] else np.inf)
     study = {
         "training_patients": train.patients,
         "test_share": test_share,
