@@ -5,7 +5,9 @@ from hypothesis import strategies as st
 
 import titra
 from tables import steps
+from titra.evaluation.sweeps import Sweep
 from titra.learn.bellman import Transitions, settle, sums_ahead
+from titra.learn.held_out import HeldOut
 from titra.learn.linear import held_out_linear
 from titra.learn.neighbours import Neighbours, Sample, shrunk_means
 
@@ -21,11 +23,52 @@ def test_sums_ahead_by_hand():
 
 def test_the_linear_score_recovers_a_sum_and_never_sees_its_own_fold():
     rng = np.random.default_rng(0)
-    x, folds = rng.uniform(size=(500, 4)), np.arange(500) % 5
+    x, folds, ones = rng.uniform(size=(500, 4)), np.arange(500) % 5, np.ones(500)
     exact = x @ [[1.0], [2], [0], [-3]] + 7
-    np.testing.assert_allclose(held_out_linear(x, exact, folds), exact, atol=0.01)
+    np.testing.assert_allclose(held_out_linear(x, exact, folds, ones), exact, atol=0.01)
     noise = rng.normal(size=(500, 1))
-    assert np.corrcoef(held_out_linear(rng.normal(size=(500, 300)), noise, folds)[:, 0], noise[:, 0])[0, 1] < 0.15
+    assert np.corrcoef(held_out_linear(rng.normal(size=(500, 300)), noise, folds, ones).T, noise.T)[0, 1] < 0.15
+
+
+def test_a_counted_row_is_as_good_as_its_copies():
+    rng = np.random.default_rng(0)
+    x, y, folds, counts = rng.normal(size=(60, 3)), rng.normal(size=(60, 1)), np.arange(60) % 5, rng.integers(1, 5, 60)
+    copies = np.repeat(np.arange(60), counts)
+    whole = held_out_linear(x[copies], y[copies] + x[copies, :1], folds[copies], np.ones(len(copies)))
+    np.testing.assert_allclose(held_out_linear(x, y + x[:, :1], folds, counts)[copies], whole, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_folds_own_targets_never_reach_its_held_out_neighbours(seed):
+    rng = np.random.default_rng(seed)
+    sample, folds = Sample.of(rng.normal(size=(400, 2)).round(1), rng.integers(2, size=400), 2), np.arange(400) % 5
+    target = rng.normal(size=400)
+    one, other = (HeldOut.of(sample, target + it, folds, np.random.default_rng(0), 5) for it in (0, 9.0 * (folds == 2)))
+    for size in one.sizes:
+        same = np.isclose(one.at(size)[one.point], other.at(size)[other.point]).all(axis=1)
+        assert (same == (folds == 2)).all()
+    some = one[np.arange(0, 400, 7)]
+    np.testing.assert_array_equal(some.at(15)[some.point], one.at(15)[one.point][::7])
+
+
+@pytest.mark.parametrize("actions", [1, 3, 20])
+def test_a_sweep_is_the_mixed_sums_and_its_weights_are_its_transpose(actions):
+    rng = np.random.default_rng(actions)
+    sample = Sample.of(rng.normal(size=(300, 2)).round(1), rng.integers(actions, size=300), actions)
+    near = Neighbours.of(sample, sample.grow(None, 11, 8, rng).trees).apart(rng.integers(3, size=300))
+    at, mix = rng.integers(len(near.sample.states), size=50), rng.normal(size=(50, actions))
+    sweep, targets, visits = Sweep(near, at, mix), rng.normal(size=300), rng.normal(size=50)
+    values = sweep.values(totals := np.bincount(near.sample.cells[0], targets))
+    np.testing.assert_allclose(values, np.sum(mix * near.sums(targets)[at], axis=1), atol=1e-12)
+    assert sweep.weights(visits) @ totals == pytest.approx(visits @ values)
+
+
+def test_trees_grown_on_samples_of_a_large_table_keep_their_node_size():
+    rng = np.random.default_rng(0)
+    sample = Sample.of(rng.normal(size=(150_000, 1)), np.zeros(150_000), 1)
+    whole, thinned = sample._grow(None, 6, 3000, rng, 1), sample.grow(None, 6, 3000, rng)
+    assert thinned.trees.leaf_count == pytest.approx(whole.trees.leaf_count, rel=0.15)
+    assert 3000 <= thinned.seams.min() < 3300
 
 
 def test_shrinkage_by_hand():

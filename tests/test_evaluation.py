@@ -7,7 +7,6 @@ import pytest
 import titra
 from tables import chain, observed, probabilities, probabilities_in, sign_task, steps
 from titra.evaluation.evaluate import scorer_for
-from titra.evaluation.fitted import Solution
 from titra.evaluation.scoring import DOUBLY_ROBUST, FITTED, PER_DECISION
 from titra.synthetic import Dosing
 
@@ -38,8 +37,8 @@ def test_censoring_does_not_inflate_the_rate_of_endings():
     logs = (observed(process.log(2000, seed, limit=2)) for seed in range(10))
     scorers = [scorer_for(probabilities_in(log, SEEK), titra.read(log), 1, 0) for log in logs]
     # Dropping the censored rows would put both about a third too low.
-    assert np.mean([it.fitted.value for it in scorers]) == pytest.approx(process.value(SEEK, 1), rel=0.04)
-    assert np.mean([it.observed.value for it in scorers]) == pytest.approx(
+    assert np.mean([it.fitted.estimate.value for it in scorers]) == pytest.approx(process.value(SEEK, 1), rel=0.04)
+    assert np.mean([it.ground.observed.value for it in scorers]) == pytest.approx(
         process.value(process.usual_care, 1), rel=0.04
     )
 
@@ -89,7 +88,7 @@ def test_patients_and_not_episodes_are_resampled():
 def test_row_weights_reproduce_the_fitted_value():
     frame = observed(Dosing().log(100, 0, limit=8))
     scorer = scorer_for(probabilities(frame, none=0.2, low=0.8), titra.read(frame), 0.95, 0)
-    solution, first = Solution(scorer.model, scorer.target.probabilities), scorer.data.first
+    solution, first = scorer.solution, scorer.data.first
     weights = solution.flow((scorer.data.step == 0) / 100)[1]
     offset = scorer.model.baseline[scorer.model.near.sample.state][first].mean()
     assert offset + weights @ scorer.model.process.reward == pytest.approx(solution.values[first].mean(), abs=1e-4)
@@ -147,8 +146,8 @@ def test_a_hidden_driver_of_treatment_is_noticed():
     frame = steps([12] * 200).assign(reward=lambda it: it.terminal * it.x)
     frail = np.random.default_rng(1).random(len(frame)) < np.where(frame.episode % 2, 0.8, 0.2)
     table = probabilities(frame, a=0.6, b=0.4)
-    assert not scorer_for(table, titra.read(frame), None, 0).hidden_drivers
-    assert scorer_for(table, titra.read(frame.assign(action=np.where(frail, "a", "b"))), None, 0).hidden_drivers
+    assert not scorer_for(table, titra.read(frame), None, 0).ground.hidden_drivers
+    assert scorer_for(table, titra.read(frame.assign(action=np.where(frail, "a", "b"))), None, 0).ground.hidden_drivers
 
 
 def test_held_decisions_are_evaluated_as_held():

@@ -72,7 +72,7 @@ def assert_same_advice(policy, folder, rows):
     advice = replace(policy, hold=1).recommend(pd.concat([frame, pd.DataFrame(flags)], axis=1))
     probabilities, action = session_of(policy, folder).run(None, feed_of(policy, frame) | {"allowed": allowed})
     np.testing.assert_array_equal(action, advice.action)
-    np.testing.assert_allclose(probabilities, advice.iloc[:, 4:], atol=1e-12 if forests(policy.rule) else 1e-5)
+    np.testing.assert_allclose(probabilities, advice.iloc[:, 4:], atol=1e-12)
     assert not probabilities[~allowed].any()
     return probabilities
 

@@ -5,6 +5,8 @@ from sklearn.linear_model import LinearRegression
 
 import titra
 from tables import chain, observed, sign_task, steps
+from titra.learn.learner import fit_together
+from titra.learn.storage import to_bytes
 from titra.synthetic import CarOnTheHill, Dosing, FiniteProcess, following
 
 LEARNERS = {
@@ -132,6 +134,27 @@ def test_a_rare_lucky_action_does_not_displace_usual_care():
     data = titra.read(frame)
     assert "c" not in set(titra.FittedQ().fit(data).recommend(frame).action)
     assert "c" in set(titra.FittedQ(caution=None).fit(data).recommend(frame).action)
+
+
+def test_faint_effects_are_not_acted_on_where_clinicians_know_best():
+    # The right action changes too quickly with x for trees on the outcome to find it, but clinicians mostly take it.
+    frame = steps([1] * 2500).assign(x=lambda it: it.episode % 100)
+    rng = np.random.default_rng(0)
+    right, knows = rng.random(100)[frame.x] < 0.5, rng.random(2500) < 0.85
+    frame = frame.assign(action=np.where(right == knows, "a", "b"), reward=0.2 * knows + rng.normal(size=2500))
+    assert titra.FittedQ().fit(titra.read(frame)).follows_usual_care
+
+
+def test_learners_fitted_together_give_their_own_policies():
+    data = titra.read(sign_task())
+    learners = [
+        titra.FittedQ(caution=2),
+        titra.Cloning(),
+        titra.FittedQ(),
+        titra.FittedQ(hold=2),
+        titra.FittedQ(seed=1),
+    ]
+    assert list(map(to_bytes, fit_together(learners, data))) == [to_bytes(it.fit(data)) for it in learners]
 
 
 def test_without_an_effect_the_policy_stays_with_usual_care():

@@ -8,7 +8,6 @@ import pytest
 
 import titra
 from tables import sign_task
-from titra.studies.study import choose
 from titra.synthetic import FiniteProcess, following
 
 HOSTILE = '<script>alert("$x$ & $\\y$")</script>'
@@ -34,7 +33,7 @@ def folder(tmp_path_factory):
     frame["ward"] = np.where(frame.episode < 2, "burns", "icu")
     frame = frame.rename(columns={"x": HOSTILE}).replace({"action": {"b": "<b>$5$"}})
     path = tmp_path_factory.mktemp("study")
-    titra.run_study(titra.read(frame)).save(path)
+    titra.run_study(titra.read(frame), subgroups=["ward", HOSTILE]).save(path)
     return path
 
 
@@ -48,7 +47,7 @@ def test_results_hold_the_documented_fields(folder):
     assert results["gain"]["estimate"] == pytest.approx(
         results["value"]["estimate"] - results["usual_care"]["estimate"]
     )
-    assert (results["study"]["training_patients"], results["diagnostics"]["patients"]) == (280, 120)
+    assert (results["study"]["training_patients"], results["diagnostics"]["patients"]) == (400, 400)
     assert results["diagnostics"]["drivers"][0]["column"] == HOSTILE
 
 
@@ -59,7 +58,9 @@ def test_the_report_stands_alone_and_keeps_text_as_text(folder):
     assert all(link.startswith(("#", "data:")) for link in page.links)
     assert HOSTILE in page.text
     assert "Always <b>$5$" in page.text
-    assert re.search(r"better than usual care.*Data audit.*differs.*Overlap.*drives.*SHA-256", page.text, re.DOTALL)
+    assert re.search(
+        r"better than usual care.*Eight questions.*candidates.*Subgroups.*audit.*short rule.*SHA", page.text, re.DOTALL
+    )
 
 
 def test_the_folder_names_no_patient_and_no_rare_level(folder):
@@ -95,14 +96,6 @@ def test_a_failed_save_leaves_the_earlier_files_whole(folder, monkeypatch):
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
-def test_the_preferred_candidate_yields_only_to_a_clearly_better_one():
-    cloning = titra.Interval(0, -0.01, 0.01)
-    assert choose([titra.Interval(-0.02, -0.05, 0.01), cloning]) == 0
-    assert choose([titra.Interval(-0.05, -0.08, -0.02), cloning]) == 1
-    assert choose([None, None]) == 0
-    assert choose([titra.Interval(-0.05, -0.08, -0.02), None, cloning]) == 2
-
-
 def test_the_real_icu_table_is_not_called_better(real_data):
     result = titra.run_study(titra.read(real_data("eicu-vasopressors/trajectories.csv.gz")))
     assert result.verdict in ("unclear", "unsupported")
@@ -115,5 +108,6 @@ def test_icu_sepsis_survival_rises_and_is_estimated_truly(real_data):
     result = titra.run_study(titra.read(process.log(20_000, 0).drop(columns="propensity")))
     truth = process.value(following(result.policy.recommend, range(25))(process.states()), 1)
     assert process.value(process.usual_care, 1) == pytest.approx(0.7818, abs=1e-4)
-    assert truth >= 0.81
-    assert result.value.low <= truth <= result.value.high
+    assert truth >= 0.82
+    assert result.verdict == "better"
+    assert result.value.low <= truth <= result.value.high < result.value.low + 0.05

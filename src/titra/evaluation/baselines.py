@@ -31,7 +31,8 @@ def baselines(scorer: Scorer) -> dict[str, Baseline]:
     def constant(action: int) -> Estimate | str:
         # Where the action is impossible, clinicians' other actions stand in.
         model = scorer.model.one_against_rest(action)
-        policy, behaviour = (np.column_stack([1.0 - it[:, action], it[:, action]]) for it in (logged, ground.behaviour))
+        chances = logged[:, action].astype(float), ground.behaviour[:, action]
+        policy, behaviour = (np.column_stack([1 - chance, chance]) for chance in chances)
         choices = Choices.of(model.near.sample, policy)
         if objection := objection_at_start(model, choices, behaviour):
             return objection

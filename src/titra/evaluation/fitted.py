@@ -146,7 +146,7 @@ class Solution:
 
     def flow(self, start: Floats) -> tuple[Floats, Floats, bool]:
         """From weights on starting rows: the discounted visits to each row's state, and each row's weight."""
-        process, back, first = self.model.process, self._onward.T, np.bincount(self.policy.point, start)
+        process, back, first = self.model.process, self._onward.T, np.bincount(self.policy.point, start).astype(float)
         visits, settled = settle(lambda it: first + back @ self._sweep.weights(it), first, 1e-4)
         weights = self._sweep.weights(visits)[self.model.near.sample.cells[0]]
         return np.maximum(start + process.discount * (process.successor.T @ weights), 0), weights, settled

@@ -56,7 +56,7 @@ class Target:
     @classmethod
     def of_policy(cls, policy: Policy, data: Trajectories) -> "Target":
         _require_unseen(policy, data)
-        if (stuck := ~allowed_matrix(data.allowed_columns, policy.actions, len(data)).any(axis=1)).any():
+        if (stuck := allowed_matrix(data.allowed_columns, policy.actions, len(data)).sum(axis=1) == 0).any():
             raise TableError(
                 f"{data.source}: none of the policy's actions is allowed in {_place(data, stuck)}. "
                 "Learn from a table that includes the action taken there."

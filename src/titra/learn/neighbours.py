@@ -71,7 +71,7 @@ class Sample:
     def state_means(self, values: Floats) -> Floats:
         return np.bincount(self.state, values) / np.bincount(self.state)
 
-    def linear_scores(self, targets: Floats, folds: Integers) -> Floats:
+    def linear_scores(self, targets: Floats | Flags, folds: Integers) -> Floats:
         """[states, outputs]: a linear fit to `targets` that has not seen the state's patient."""
         point = pd.factorize(self.state * (folds.max() + 1) + folds)[0]
         rows, counts = examples(point), np.bincount(point).astype(float)

@@ -43,7 +43,7 @@ def default_candidates(data: Trajectories, method: str | None = None, **settings
         return [first, *others]
     # The longest hold that leaves a typical episode three decisions, and a quarter of it.
     holds = [hold for hold in _HOLDS if 3 * hold <= np.median(data.lengths)][::-2][:2]
-    variants = [{"caution": _CAUTIOUS}, *({"hold": hold} for hold in sorted(holds))]
+    variants: list[dict[str, Any]] = [{"caution": _CAUTIOUS}, *({"hold": hold} for hold in sorted(holds))]
     return [first, *(replace(first, **it) for it in variants if not it.keys() & settings.keys()), *others]
 
 

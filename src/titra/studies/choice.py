@@ -65,7 +65,7 @@ def nested_choice(data: Trajectories, learners: list[Learner], fold: Integers, s
     of_folds = [choose(_pooled([[gains[outer]] for gains in found if outer in gains])) for outer in folds]
     overall = _pooled([list(gains.values()) for gains in found])
     bootstrap = Bootstrap(len(np.unique(data.patient[used])), rng)
-    return Choice(of_folds, choose(overall), [gain and bootstrap.interval(gain) for gain in overall])
+    return Choice(of_folds, choose(overall), [bootstrap.interval(gain) if gain else None for gain in overall])
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,110 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import titra
+from tables import sign_task, steps
+from titra.evaluation.intervals import Estimate
+from titra.evaluation.scoring import Scorer
+from titra.evaluation.target import Target
+from titra.learn.storage import to_bytes
+from titra.studies.candidates import default_candidates, names
+from titra.studies.choice import choose
+
+GREEDY = titra.FittedQ(caution=None, min_samples_split=2, per_action=True, trees=10, iterations=2)
+
+
+def gain(value, shared=0.0, own=0.01, seed=0):
+    """An estimate whose standard error has a part that all candidates share, and one of its own."""
+    common, private = (np.random.default_rng(it).normal(size=400) / 20 for it in (99, seed))
+    return Estimate(value, shared * common + own * private)
+
+
+def test_the_preferred_candidate_yields_only_to_a_clearly_better_one():
+    assert choose([gain(0.0), gain(0.02, seed=1)]) == 0
+    assert choose([gain(0.0), gain(0.05, seed=1)]) == 1
+    assert choose([gain(0.0), None, gain(0.05, seed=1), gain(0.09, seed=2), gain(0.2, own=0.2, seed=3)]) == 3
+    assert choose([None, None]) == choose([None, gain(0.01)]) == choose([gain(-1.0)]) == 0
+    assert choose([None, gain(0.05)]) == 1
+
+
+def test_noise_that_two_candidates_share_does_not_hide_their_difference():
+    assert choose([gain(0.0, shared=1), gain(0.05, shared=1, seed=1)]) == 1
+
+
+def test_a_policy_that_memorises_noise_gains_nothing():
+    # On its own training rows this policy picks the luckier action in each state, and would gain about 0.3.
+    gains = []
+    for seed in range(30):
+        frame = steps([1] * 300, seed).assign(x=lambda it: it.episode % 40)
+        frame["reward"] = np.random.default_rng(seed).normal(size=300)
+        gains.append(titra.run_study(titra.read(frame), candidates=[GREEDY], seed=seed).gain)
+    assert abs(np.mean([it.estimate for it in gains])) < 0.04
+    assert np.mean([it.low <= 0 <= it.high for it in gains]) >= 0.9
+
+
+def test_a_folds_outcomes_reach_neither_the_choice_nor_the_fit_of_its_policy():
+    @dataclass(frozen=True, kw_only=True)
+    class Spy(titra.Cloning):
+        def learn(self, task):
+            saw.append(set(task.data.episode_ids))
+            return super().learn(task)
+
+    frame, saw = sign_task(300, length=1), []
+    before = titra.run_study(titra.read(frame), candidates=[Spy(), titra.FittedQ()], jobs=1)
+    assert sorted(map(len, saw)) == [100] * 3
+    assert [it.method for it in before.fold_policies] == ["fqi"] * 3
+    for fold in saw[:3]:
+        # Where this fold's rewards are turned round, nothing learned with it can look good.
+        flipped = frame.assign(reward=frame.reward.where(~frame.episode.astype(str).isin(fold), -5 * frame.reward))
+        after = titra.run_study(titra.read(flipped), candidates=[titra.Cloning(), titra.FittedQ()])
+        pairs = zip(before.fold_policies, after.fold_policies, strict=True)
+        assert sum(one.recommend(frame).equals(other.recommend(frame)) for one, other in pairs) == 1
+
+
+def test_a_row_draws_only_on_the_outcomes_of_its_own_fold():
+    data, fold = titra.read(steps([3] * 90, ended=[True, True, False] * 30).assign(reward=1.0)), np.arange(90) // 30
+    policies = [titra.Cloning(trees=3).fit(data.select(fold != own)) for own in range(3)]
+    scorer = Scorer.of(data, Target.of_folds(policies, data, fold), 0.9, 0)
+    own = fold[data.episode] == 1
+    weights = scorer.solution.flow(1.0 * own * (data.step == 0))[1]
+    assert weights[own].sum() > 30
+    assert not weights[~own].any()
+
+
+def test_the_saved_policy_is_refitted_on_everyone():
+    data = titra.read(sign_task(150))
+    result = titra.run_study(data, candidates=[titra.FittedQ()], folds=5)
+    assert to_bytes(result.policy) == to_bytes(titra.FittedQ().fit(data))
+    assert [len(it.seen.contents) for it in result.fold_policies] == [120] * 5
+
+
+def test_with_a_test_share_the_saved_policy_is_the_one_evaluated(tmp_path):
+    data = titra.read(sign_task(400))
+    result = titra.run_study(data, candidates=[titra.Cloning(), titra.FittedQ()], test_share=0.3)
+    assert (result.policy.method, result.fold_policies, result.diagnostics["patients"]) == ("fqi", (), 120)
+    assert result.value == titra.evaluate(result.policy, data.split(0.3, 0)[1]).value
+    result.save(tmp_path)
+    assert "is the one that was evaluated" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_an_action_that_only_one_fold_knows_does_not_stop_a_study():
+    frame = sign_task(60).assign(allowed_a=1, allowed_b=1)
+    frame.loc[0, ["action", "allowed_a", "allowed_b"]] = "c", 0, 0
+    assert titra.run_study(titra.read(frame), candidates=[titra.FittedQ()]).verdict == "better"
+
+
+@pytest.mark.parametrize(("length", "holds"), [(2, []), (7, [2]), (30, [2, 8]), (500, [8, 32])])
+def test_longer_episodes_bring_longer_holds(length, holds):
+    data = titra.read(sign_task(4, length=length))
+    expected = ["fqi", "fqi, caution 1.5", *(f"fqi, hold {it}" for it in holds)]
+    assert names(default_candidates(data, "fqi")) == expected
+    assert names(default_candidates(data))[len(expected) :][:3] == ["cloning", "cql", "bcq"]
+    assert [(it.hold, it.caution) for it in default_candidates(data, "fqi", hold=3, caution=1)] == [(3, 1)]
+
+
+@pytest.mark.parametrize("folds", [2, 11, 3.5])
+def test_a_bad_number_of_folds_is_named(folds):
+    with pytest.raises(titra.SettingError, match="folds"):
+        titra.run_study(titra.read(sign_task(20)), folds=folds)
