@@ -59,7 +59,6 @@ def test_untried_actions_are_unsupported(tmp_path):
     assert [it["verdict"] for it in records] == ["unsupported"] * 2
 
 
-@pytest.mark.skipif("fold_policies" not in titra.Result.__dataclass_fields__, reason="studies are not cross-fitted")
 def test_a_study_is_scored_against_both_truths(tmp_path):
     status, records = run(tmp_path, "--processes trial --kinds study --sizes 400 --repeats 1")
     (study,) = headlines(records).itertuples()

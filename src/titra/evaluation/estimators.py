@@ -55,7 +55,9 @@ def fitted_q_evaluation(
     # Nothing is known of an untried decision, so each may be off by as much as a step's typical surprise.
     untried = float(support.untried_beyond_chance * visits.sum() * solution.residuals.std())
     unexplained = np.zeros(len(data)) if later is None else (net - model.neighbour_means(net)) * later
-    correction = Estimate(float(np.sum(checks * solution.misfit)), data.by_patient(unexplained), untried)
+    # The weights are smoothed too, so the correction itself may be off by a good part of its size.
+    pull = float(np.sum(checks * solution.misfit))
+    correction = Estimate(pull, data.by_patient(unexplained), untried + abs(pull) / 2)
     return Fitted(_mean_at_start(data, solution.values) + solution.error(net) + correction, support, weights)
 
 
@@ -70,11 +72,20 @@ def _with_completion_error(estimate: Estimate, solution: Solution, weights: Weig
 
 
 def per_decision(solution: Solution, weights: Weights) -> Estimate:
-    """Weighted per-decision importance sampling. With ratios of 1 it is the mean observed return."""
+    """Weighted per-decision importance sampling. With ratios of 1 it is the mean observed return.
+
+    Every episode is used up, by its ending or by the discount, so the weighted `spent` should come to 1. Where the
+    weights of long episodes collapse it does not, and their rewards go missing in the same measure.
+    """
     data = weights.data
     rewards = data.reward.copy()
     rewards[data.last] = solution.model.whole.targets(solution.values)[data.last]
-    return _with_completion_error(weights.total(rewards), solution, weights)
+    spent = np.full(len(data), 1 - weights.discount)
+    spent[data.last] = 1
+    total, whole = weights.total(rewards), weights.total(spent)
+    value = total.value / whole.value
+    estimate = Estimate(value, (total.influence - value * whole.influence) / whole.value)
+    return _with_completion_error(estimate, solution, weights)
 
 
 def doubly_robust(solution: Solution, weights: Weights) -> Estimate:
