@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 
 from titra.arrays import Floats, Integers
+from titra.forest.compiling import kernel
 from titra.learn.neighbours import Neighbours
 from titra.parallel import parallel_map
 
@@ -18,7 +18,7 @@ from titra.parallel import parallel_map
 _TREES_TOGETHER = 8
 _WORTH_A_THREAD = 10_000
 
-_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+_kernel = kernel(error_model="numpy", fastmath={"reassoc", "contract"})
 
 
 @_kernel
@@ -78,11 +78,11 @@ class Sweep:
     def _spans(self) -> Integers:
         return np.column_stack([self.near.leaves.min(axis=1), self.near.leaves.max(axis=1) + 1]).astype(np.intp)
 
-    def _mean_over_trees(self, kernel: Callable[..., Floats], given: Floats) -> Floats:
+    def _mean_over_trees(self, step: Callable[..., Floats], given: Floats) -> Floats:
         leaves, spans, (_, state, action) = self.near.leaves, self._spans, self.near.sample.cells
         groups = (slice(first, first + _TREES_TOGETHER) for first in range(0, len(leaves), _TREES_TOGETHER))
         sums = parallel_map(
-            lambda trees: kernel(leaves[trees], spans[trees], state, action, self.at, self.mix, given),
+            lambda trees: step(leaves[trees], spans[trees], state, action, self.at, self.mix, given),
             groups,
             at_once=1 + len(state) // _WORTH_A_THREAD,
         )
