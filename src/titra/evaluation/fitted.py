@@ -20,15 +20,6 @@ from titra.learn.hashing import hash_rows
 from titra.learn.neighbours import Neighbours, Sample, examples
 
 
-def _pseudo_counts(counts: Floats, purity: Floats) -> Floats:
-    """Rows at the state's mean, which fill an empty cell and break a loop that a row or two would close.
-
-    They fade as real rows come in, so ample data are not shrunk at all. Where neighbours are many different
-    states (low `purity`), each counts for a fraction of a row, and so does the filling.
-    """
-    return purity * np.exp(-counts / 2)
-
-
 @dataclass(frozen=True, eq=False)
 class Model:
     """Frozen trees, and a baseline for each distinct state. Any policy can be solved on them."""
@@ -55,8 +46,23 @@ class Model:
         return np.bincount(self.near.sample.state) / self.near.totals
 
     @cached_property
+    def _is_random(self) -> bool:
+        """Whether some state and action were seen to lead two ways."""
+        sample, rows = self.near.sample, np.delete(np.arange(len(self.data)), self.data.last[~self.data.ended])
+        cell, following = sample.cells[0][rows], np.where(self.data.terminal, -1, np.roll(sample.state, -1))[rows]
+        return len(rows) > 0 and bool(np.any(following[examples(cell)[cell]] != following))
+
+    def _pseudo_counts(self, counts: Floats, purity: Floats) -> Floats:
+        """Rows at the state's mean, which fill an empty cell and open a loop that luck has closed.
+
+        Where nothing is left to luck they fade as real rows come in, so that such a process is solved exactly. Where
+        neighbours are many different states (low `purity`), each counts for a fraction of a row, and so does this.
+        """
+        return np.broadcast_to(purity, counts.shape) if self._is_random else purity * np.exp(-counts / 2)
+
+    @cached_property
     def pseudo(self) -> Floats:
-        return _pseudo_counts(self.near.counts, self.purity[:, None])
+        return self._pseudo_counts(self.near.counts, self.purity[:, None])
 
     def mix(self, demand: Floats, state: Integers | slice = slice(None)) -> Floats:
         """The weights on each action's sum over neighbours that give `demand` times the fitted values."""
@@ -76,7 +82,7 @@ class Model:
         own, count, everyone, total = sums[logged], self.near.counts[logged], sums.sum(axis=1), self.near.totals[state]
 
         def fitted(own: Floats, count: Floats, overall: Floats) -> Floats:
-            pseudo = _pseudo_counts(count, self.purity[state])
+            pseudo = self._pseudo_counts(count, self.purity[state])
             return (own + pseudo * overall) / (count + pseudo)
 
         others = (everyone[state] - targets + 1e-6 * targets.mean()) / (total - 1 + 1e-6)

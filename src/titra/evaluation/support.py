@@ -48,7 +48,7 @@ class Support:
         unlikely = _UNTRIED_RATIO * behaviour[np.arange(len(data)), sample.action] < 1
         chance = float(np.mean(unlikely & (solution.model.near.counts[sample.state, sample.action] - 1 < _PRECEDENTS)))
         effective = effective_size(data.by_patient(np.abs(weights)))
-        endless = solution.model.whole.discount == 1 and visits.sum() > 100 * data.lengths.max()
+        endless = solution.model.whole.discount == 1 and visits.sum() > 10 * data.lengths.max()
         return cls(
             data.patients, effective, share, max(share - chance, 0), settled and solution.settled and not endless
         )
