@@ -9,8 +9,8 @@ from titra.evaluation.intervals import Estimate
 from titra.evaluation.scoring import Scorer
 from titra.evaluation.target import Target
 from titra.learn.storage import to_bytes
+from titra.studies import choice
 from titra.studies.candidates import default_candidates, names
-from titra.studies.choice import choose
 
 GREEDY = titra.FittedQ(caution=None, min_samples_split=2, per_action=True, trees=10, iterations=2)
 
@@ -19,6 +19,24 @@ def gain(value, shared=0.0, own=0.01, seed=0):
     """An estimate whose standard error has a part that all candidates share, and one of its own."""
     common, private = (np.random.default_rng(it).normal(size=400) / 20 for it in (99, seed))
     return Estimate(value, shared * common + own * private)
+
+
+def choose(gains, clone=None):
+    return choice.choose(gains, clone, harm=0.3)
+
+
+def test_cloning_stands_in_where_much_harm_cannot_be_ruled_out():
+    cloning = gain(0.0, seed=1)
+    assert choose([gain(0.1, own=0.1), cloning], clone=1) == 0
+    assert choose([gain(0.1, own=0.3), cloning], clone=1) == choose([None, cloning], clone=1) == 1
+    assert choose([gain(0.1, own=0.3), cloning, gain(0.1, seed=2)], clone=1) == 2
+    assert choose([gain(0.1, own=0.3), cloning]) == 0
+
+
+def test_a_few_patients_suffice_for_a_large_gain():
+    result = titra.run_study(titra.read(sign_task(24, length=40)))
+    assert (result.policy.method, result.verdict) == ("fqi", "better")
+    assert [it["name"] for it in result.context["study"]["candidates"]] == ["fqi", "cloning"]
 
 
 def test_the_preferred_candidate_yields_only_to_a_clearly_better_one():

@@ -150,6 +150,14 @@ def test_a_hidden_driver_of_treatment_is_noticed():
     assert scorer_for(table, titra.read(frame.assign(action=np.where(frail, "a", "b"))), None, 0).ground.hidden_drivers
 
 
+def test_lasting_differences_between_patients_are_noticed():
+    frame = steps([8] * 200).assign(reward=lambda it: np.random.default_rng(1).normal(size=len(it)))
+    frail = frame.assign(reward=frame.reward + frame.episode % 2 * 2)
+    plain, lasting = (scorer_for(probabilities(frame, a=1), titra.read(it), 1, 0) for it in (frame, frail))
+    assert (plain.ground.hidden_prognosis, lasting.ground.hidden_prognosis) == (False, True)
+    assert holds(lasting.result.gain, 0)
+
+
 def test_held_decisions_are_evaluated_as_held():
     # Held for two steps from state 0, action 1 goes there and back, earning 0.2 on every second step.
     frame = observed(chain().log(100, 0, limit=12))

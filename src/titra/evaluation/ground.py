@@ -63,7 +63,7 @@ class Ground:
             self._sample = sample = sample.with_features(_treatment_scores(sample, self._folds))
             calibration = Calibration.fit(sample, allowed, self._folds, rng)
             self.behaviour, self.clone = calibration.held_out(allowed), calibration.held_out(allowed, finer=True)
-        self.persistence = Persistence.of(data, self.behaviour)
+        self.persistence = Persistence.of_actions(data, self.behaviour)
         self.hidden_drivers = data.propensity is None and self.persistence.found
         with stage("Estimating prognosis in the evaluation patients"):
             self._process = Transitions.of(data, sample, discount, rng, 0 if part is None else part)
@@ -111,8 +111,12 @@ class Ground:
         return self.bootstrap.interval(self.observed, self.bounds)
 
     @cached_property
+    def hidden_prognosis(self) -> bool:
+        return Persistence.of_outcomes(self.data, self._as_logged.residuals).found
+
+    @cached_property
     def later(self) -> Floats | None:
         """Where the state is known to be incomplete, the surprises that followed each row's next state."""
-        if not self.hidden_drivers:
+        if not (self.hidden_drivers or self.hidden_prognosis):
             return None
         return sums_ahead(self.data, self._as_logged.residuals, self.discount) - self._as_logged.residuals

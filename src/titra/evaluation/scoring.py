@@ -133,6 +133,14 @@ class Scorer:
         gain = self.less_usual_care(value, allowance)
         return replace(gain, influence=gain.influence * (1 + self.instability) ** 0.5)
 
+    def partial_gain(self) -> Estimate | None:
+        """The leading estimator's gain, to be pooled with other patients', so that here a few will do."""
+        if not isinstance(gain := self.gain(self.headline), str):
+            return gain
+        if objection_at_start(self.model, self.choices, self.ground.behaviour) or self.fitted.support.flaw:
+            return None
+        return self.less_usual_care(self.fitted.estimate, self.model_error)
+
     def less_usual_care(self, value: Estimate, allowance: float) -> Estimate:
         gain, bounded = value - self.ground.observed, float(np.clip(value.value, *self.ground.bounds))
         allowance += gain.allowance + _ROUNDING * (np.abs(self.model.baseline).mean() + abs(gain.value))

@@ -54,14 +54,19 @@ class Support:
         )
 
     @property
-    def objection(self) -> str | None:
-        """Why there can be no estimate, if so."""
-        if self.patients < FEWEST_PATIENTS:
-            return f"An estimate needs at least {FEWEST_PATIENTS} patients to evaluate on, not {self.patients}."
+    def flaw(self) -> str | None:
+        """Why these decisions cannot be judged, if so."""
         if self.untried > _MOST_UNTRIED or self.untried_beyond_chance > _MOST_BEYOND_CHANCE:
             return _UNTRIED.format(self.untried, "decisions")
         if not self.settled:
             return "The fitted values did not settle: episodes may never end under this policy. Lower the discount."
-        if self.effective_patients < FEWEST_PATIENTS / 2:
-            return f"The estimate would rest on the records of only about {self.effective_patients:.0f} patients."
         return None
+
+    @property
+    def objection(self) -> str | None:
+        """Why there can be no estimate, if so."""
+        if self.patients < FEWEST_PATIENTS:
+            return f"An estimate needs at least {FEWEST_PATIENTS} patients to evaluate on, not {self.patients}."
+        if not self.flaw and self.effective_patients < FEWEST_PATIENTS / 2:
+            return f"The estimate would rest on the records of only about {self.effective_patients:.0f} patients."
+        return self.flaw

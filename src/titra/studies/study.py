@@ -72,13 +72,13 @@ def run_study(
         evaluation = full_evaluation(scorer, policy, groups, seed)
     ranking: list[dict[str, Any]] = [
         {
-            "method": learner.method,
-            "name": name,
+            "method": learners[index].method,
+            "name": names(learners)[index],
             "validation_gain": gain,
             "chosen": index == choice.of_all,
             "chosen_in_folds": of_folds.count(index),
         }
-        for index, (learner, name, gain) in enumerate(zip(learners, names(learners), choice.gains, strict=True))
+        for index, gain in choice.gains.items()
     ]
     ranking.sort(key=lambda it: -it["validation_gain"].estimate if it["validation_gain"] else np.inf)
     study = {
