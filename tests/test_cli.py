@@ -62,7 +62,7 @@ def test_check_says_what_it_understood_and_what_is_wrong(run):
         ("check train.csv --ignore typo", "no column 'typo'"),
         ("check train.csv --bins low", "--bins takes numbers"),
         ("check train.csv --ends never", "'outcome' or 'cutoff'"),
-        ("fit train.csv --method magic --out p", "one of fqi, cloning, supervised-actor-critic"),
+        ("fit train.csv --method magic --out p", "one of fqi, cloning, cql"),
         ("fit train.csv --method cloning --hold 2 --out p", "--hold does not apply"),
         ("fit train.csv --method actor-critic --supervision 1 --out p", "--supervision does not apply"),
         ("fit train.csv --method actor-critic --hidden wide --out p", "--hidden takes whole numbers"),

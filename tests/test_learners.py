@@ -105,8 +105,8 @@ def test_categories_are_learned_and_matched_by_name(levels):
     frame["reward"] = ((frame.episode % levels % 2 == 1) == (frame.action == "b")) * 1.0
     policy = titra.FittedQ().fit(titra.read(frame))
     assert advise(policy, x=["w2", "w1"]).action.tolist() == ["a", "b"]
-    with pytest.warns(titra.DataWarning, match="never saw 'W1'"):
-        advise(policy, x=["W1"])
+    with pytest.warns(titra.DataWarning, match="never saw 'v1'"):
+        advise(policy, x=["v1"])
 
 
 def test_an_impossible_action_lends_no_value_to_the_step_before():

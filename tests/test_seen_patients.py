@@ -79,4 +79,6 @@ def test_a_study_names_episodes_that_appear_twice():
     data = titra.read(pd.concat([frame, renamed(frame[:6])]))
     seed = next(it for it in range(50) if len({"0", "new0"} & set(data.split(0.3, it)[1].episode_ids)) == 1)
     with pytest.raises(titra.TableError, match="appear twice"):
-        titra.run_study(data, seed=seed)
+        titra.run_study(data, candidates=[titra.Cloning()], test_share=0.3, seed=seed)
+    with pytest.raises(titra.TableError, match="appear twice"):
+        titra.run_study(titra.read(pd.concat([frame, renamed(frame[:120])])), candidates=[titra.Cloning()])
