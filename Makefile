@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+PEER := .peers/bin/python
+DYNAMICS ?= ../shared/data/icu-sepsis/dynamics.npz
 
-.PHONY: install demo test bench
+.PHONY: install demo test bench truth
 
 install: $(READY)
 
@@ -21,13 +23,23 @@ test: $(READY)
 	$(BIN)/lint-imports
 	$(BIN)/pytest
 
-bench: $(READY)
-	$(BIN)/python benchmarks/forest.py
+.peers/.ready: benchmarks/peers.txt
+	$(PYTHON) -m venv .peers
+	$(PEER) -m pip install --quiet --requirement benchmarks/peers.txt
+	touch $@
+
+bench: $(READY) .peers/.ready
+	$(BIN)/python benchmarks/forest.py --peer $(PEER)
+	$(BIN)/python benchmarks/fitted_q.py
 	$(BIN)/python benchmarks/car_on_the_hill.py
-	$(BIN)/python benchmarks/intervals.py
+	$(BIN)/python benchmarks/training.py --peer $(PEER)
+	$(BIN)/python benchmarks/advice.py
 	$(BIN)/python benchmarks/commands.py
-	$(BIN)/python benchmarks/epilepsy_speed.py
+	$(BIN)/python benchmarks/epilepsy_speed.py --peer $(PEER)
 	$(BIN)/python benchmarks/epilepsy_closed_loop.py
 	$(BIN)/python benchmarks/gait_speed.py
-	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/icu_study.py
+	$(BIN)/python benchmarks/study_speed.py --peer $(PEER) --dynamics $(DYNAMICS)
+
+truth: $(READY)
+	$(BIN)/python -m benchmarks.truth --seeds published --workers 2 --dynamics $(DYNAMICS)
