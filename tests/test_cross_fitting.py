@@ -113,6 +113,14 @@ def test_an_action_that_only_one_fold_knows_does_not_stop_a_study():
     assert titra.run_study(titra.read(frame), candidates=[titra.FittedQ()]).verdict == "better"
 
 
+def test_the_few_episodes_that_end_are_shared_among_the_folds():
+    frame = steps([3] * 60, ended=np.arange(60) < 3).assign(reward=lambda it: it.terminal)
+    for seed in range(3):
+        titra.run_study(titra.read(frame), candidates=[titra.FittedQ(), titra.Cloning()], seed=seed).to_dict()
+    with pytest.raises(titra.SettingError, match="each of the 4 folds, and only 3 patients"):
+        titra.run_study(titra.read(frame), folds=4)
+
+
 @pytest.mark.parametrize(("length", "holds"), [(2, []), (7, [2]), (30, [2, 8]), (500, [8, 32])])
 def test_longer_episodes_bring_longer_holds(length, holds):
     data = titra.read(sign_task(4, length=length))

@@ -158,6 +158,41 @@ def test_lasting_differences_between_patients_are_noticed():
     assert holds(lasting.result.gain, 0)
 
 
+def dosed(toxicity, seed=0):
+    """Each dose of b raises the recorded marker, and the doses so far, which are not recorded, cost `toxicity` each."""
+    frame, rng = steps([10] * 1200, seed), np.random.default_rng(seed + 1)
+    dose, marker = (frame.action == "b").to_numpy().reshape(-1, 10), np.zeros((1200, 11))
+    for step in range(10):
+        marker[:, step + 1] = 0.9 * marker[:, step] + 0.3 * (dose[:, step] - 0.5) + 0.3 * rng.normal(size=1200)
+    outcome = marker[:, -1] - toxicity * (dose.sum(axis=1) - 5) + rng.normal(size=1200)
+    return frame.assign(x=marker[:, :-1].ravel(), reward=frame.terminal * outcome[frame.episode])
+
+
+@pytest.mark.parametrize(("toxicity", "verdict"), [(0, "better"), (0.4, "unclear")])
+def test_harm_that_the_next_state_does_not_show_is_noticed(toxicity, verdict):
+    frame = dosed(toxicity)
+    result = titra.evaluate(probabilities(frame, b=1), titra.read(frame))
+    assert (result.verdict, result.diagnostics["delayed_effects"]) == (verdict, toxicity > 0)
+    assert holds(result.gain, 1.5 * (1 - 0.9**10) - 5 * toxicity)
+
+
+def test_a_study_does_not_keep_a_policy_whose_harm_is_delayed():
+    result = titra.run_study(titra.read(dosed(0.4)), candidates=[titra.FittedQ(), titra.Cloning()])
+    assert (result.policy.method, result.verdict) == ("cloning", "unclear")
+
+
+def test_known_propensities_undo_confounding_also_where_fitted_values_lead():
+    frame, rng = steps([12] * 400), np.random.default_rng(1)
+    well = rng.random(len(frame)) < 0.5
+    treated = rng.random(len(frame)) < np.where(well, 0.7, 0.3)
+    frame = frame.assign(
+        action=np.where(treated, "b", "a"), propensity=np.where(well == treated, 0.7, 0.3), reward=1.0 * well
+    )
+    result = titra.evaluate(probabilities(frame, b=1), titra.read(frame))
+    assert (result.estimator, result.verdict) == (FITTED, "unclear")
+    assert abs(result.gain.estimate) < 0.4
+
+
 def test_held_decisions_are_evaluated_as_held():
     # Held for two steps from state 0, action 1 goes there and back, earning 0.2 on every second step.
     frame = observed(chain().log(100, 0, limit=12))
@@ -241,12 +276,23 @@ def test_a_small_table_is_not_pulled_towards_usual_care(episodes):
     assert np.mean(gains) == pytest.approx(0.5, abs=0.04)
 
 
-def test_estimators_that_disagree_widen_the_interval():
+def test_a_cost_that_comes_at_the_end_widens_the_interval():
     # Each dose pays 0.5 now and costs 1 at the end, and the doses so far are not in the state.
     frame = steps([4] * 600).assign(x=0)
     doses = (frame.action == "b").groupby(frame.episode).transform("sum")
     frame["reward"] = 0.5 * (frame.action == "b") - frame.terminal * doses
     result = titra.evaluate(probabilities(frame, b=1), titra.read(frame), discount=1)
-    assert result.diagnostics["estimators_disagree"]
+    assert result.diagnostics["delayed_effects"]
     assert result.verdict == "unclear"
     assert holds(result.value, -2)
+
+
+def test_estimators_that_disagree_widen_the_interval():
+    # The last reward depends on whether the doses were even in number, which no single one of them shows.
+    frame = steps([4] * 1000).assign(x=0)
+    doses = (frame.action == "b").groupby(frame.episode).transform("sum")
+    frame["reward"] = 0.5 * (frame.action == "b") - 3 * frame.terminal * (-1.0) ** doses
+    result = titra.evaluate(probabilities(frame, b=1), titra.read(frame), discount=1)
+    assert result.diagnostics["estimators_disagree"]
+    assert result.verdict == "unclear"
+    assert holds(result.value, -1)

@@ -42,7 +42,7 @@ def test_each_subgroup_gets_its_own_gain():
     assert [(*key, it["verdict"]) for key, it in found.items()] == [
         ("x", "\N{LESS-THAN OR EQUAL TO} 0", "worse"),
         ("x", "> 0", "better"),
-        ("site", "main", "unclear"),
+        ("site", "main, and a few others", "unclear"),
     ]
     assert [it["gain"].estimate for it in result.subgroups] == pytest.approx([-0.5, 0.5, 0], abs=0.07)
 
@@ -64,6 +64,23 @@ def test_an_episode_stays_in_the_group_of_its_first_row():
 
 
 @pytest.mark.parametrize(
+    ("values", "sizes"),
+    [
+        ([15] * 6 + [3, 7, 9, 12, 14, 10], [60, 60]),
+        (range(2012, 2024), [60, 60]),
+        ([1_000_001, 1_000_002, 1_000_003], [40, 40, 40]),
+        (["Male", "male", "Female"], [40, 80]),
+        (["F"] * 60 + ["M"] * 59 + ["X"], [60, 60]),
+    ],
+)
+def test_groups_of_ordinary_columns_hold_everyone(values, sizes):
+    frame = steps([1] * 120).assign(**{"a, b:c": np.resize(values, 120)})
+    groups = groups_of(titra.read(frame, state=["a, b:c"]), "a, b:c")
+    assert sorted(it.episodes.sum() for it in groups) == sizes
+    assert not any("X" in it.label for it in groups)
+
+
+@pytest.mark.parametrize(
     ("wanted", "message"), [("sex", "no state column 'sex'"), ("x:old", "only at numbers"), ("ward:3", "of numbers")]
 )
 def test_a_bad_subgroup_is_named(wanted, message):
@@ -80,6 +97,7 @@ def leaves(node, path=()):
 def test_a_policy_that_is_a_short_rule_is_found_and_scored_alike():
     frame = sign_task(1500, length=1).assign(ward=lambda it: np.where(it.episode % 4, "general", "icu"))
     frame["x"] = frame.x.round(1).where(frame.episode % 7 > 0)
+    frame.loc[1, "x"] = 9999
     treat = (frame.ward == "general") & ~(frame.x <= 0.5)
     result = titra.evaluate(probabilities(frame, a=1 - treat, b=1 * treat), titra.read(frame))
     rule = leaves(result.short_rule["tree"])
@@ -99,6 +117,12 @@ def test_the_short_rule_has_its_own_value_and_never_an_impossible_action():
     assert result.value.estimate == pytest.approx(1, abs=0.05)
     assert 0.6 < result.short_rule["value"].estimate < 0.9
     assert max(map(len, leaves(result.short_rule["tree"]))) <= 3
+
+
+def test_a_held_policy_is_described_by_its_own_decisions():
+    frame = sign_task(100, length=8)
+    table = probabilities(frame, b=1).assign(decided=1 * (frame.time % 4 == 0))
+    assert titra.evaluate(table, titra.read(frame)).diagnostics["differences"]["policy"] == [0, 1]
 
 
 def test_the_policys_lead_over_each_baseline_and_the_checks():

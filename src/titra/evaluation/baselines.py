@@ -37,7 +37,7 @@ def baselines(scorer: Scorer) -> dict[str, Baseline]:
         if objection := objection_at_start(model, choices, behaviour):
             return objection
         solution = Solution(model, choices, _TOLERANCE)
-        fitted = fitted_q_evaluation(solution, behaviour, ground.later)
+        fitted = fitted_q_evaluation(solution, behaviour, ground.beyond)
         return fitted.support.objection or scorer.less_usual_care(fitted.estimate, scorer.model_error)
 
     def score(name: str) -> Baseline:

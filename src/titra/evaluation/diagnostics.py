@@ -5,15 +5,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from titra.arrays import Floats, Integers
+from titra.arrays import Flags, Floats, Integers
 from titra.data.actions import allowed_matrix, one_hot
 from titra.data.encoding import common_levels, merged_spellings
 from titra.data.trajectories import Trajectories
+from titra.evaluation.cuts import AT_MOST, rounded, written
 from titra.evaluation.scoring import Scorer
 from titra.learn.policy import Policy
 
 _FEWEST_IN_A_GROUP = 10
 _PROFILES = 3
+_ROWS_FOR_EDGES = 20_000
 _EDGES = np.array([0, 0.001, 0.005, 0.02, 0.05, 0.1, 0.25, 0.5, 1])
 
 
@@ -21,9 +23,10 @@ def overlap(scorer: Scorer) -> dict[str, Any]:
     """How likely clinicians were to do what the policy does, and whether those likelihoods can be believed."""
     data, behaviour = scorer.data, scorer.ground.behaviour
     taken = one_hot(data.action, behaviour.shape[1])
-    band = np.searchsorted(_EDGES[1:-1], behaviour.ravel())
+    decided = scorer.target.since_decision == 0
+    band = np.searchsorted(_EDGES[1:-1], behaviour[decided].ravel())
     policy, usual = (
-        (np.bincount(band, share.ravel(), len(_EDGES) - 1) / len(data)).tolist()
+        (np.bincount(band, share[decided].ravel(), len(_EDGES) - 1) / decided.sum()).tolist()
         for share in (scorer.target.probabilities, taken)
     )
     tenth = np.minimum(behaviour.ravel() * 10, 9).astype(int)
@@ -61,16 +64,17 @@ def drivers(policy: Policy, data: Trajectories, seed: int) -> list[dict[str, Any
 
 
 def differences(scorer: Scorer) -> dict[str, Any]:
-    """The two mixes of actions in the logged states: overall, and along the columns where they part most."""
-    data, policy = scorer.data, scorer.target.probabilities
-    taken = one_hot(data.action, policy.shape[1])
+    """The two mixes of actions on the rows where the policy decides: overall, and along the columns where they part."""
+    data, decided = scorer.data, scorer.target.since_decision == 0
+    policy = scorer.target.probabilities[decided]
+    taken = one_hot(data.action[decided], policy.shape[1])
     mixes = policy.astype(np.float32), taken.astype(np.float32)
-    profiles = [profile for name in data.state if (profile := _profile(data, name, *mixes))]
+    profiles = [profile for name in data.state if (profile := _profile(data, name, decided, *mixes))]
     return {
         "actions": [str(label) for label in scorer.target.actions],
         "policy": policy.mean(axis=0).tolist(),
         "usual_care": taken.mean(axis=0).tolist(),
-        "changed": float(_distance(policy, scorer.ground.behaviour).mean()),
+        "changed": float(_distance(policy, scorer.ground.behaviour[decided]).mean()),
         "firm": float(np.mean(policy.max(axis=1) == 1)),
         "profiles": sorted(profiles, key=lambda profile: -profile["gap"])[:_PROFILES],
     }
@@ -87,14 +91,18 @@ def _groups(data: Trajectories, name: str) -> tuple[Integers, list[str]]:
         common, patients = common_levels(column := merged_spellings(column), data)
         levels = column.cat.categories[[code for code in np.argsort(-patients)[:6] if common[code]]]
         return levels.get_indexer(column), list(levels)
-    edges = np.unique([float(f"{edge:.3g}") for edge in column.quantile([0.2, 0.4, 0.6, 0.8]).dropna()])
-    names = [f"\N{LESS-THAN OR EQUAL TO} {edge:g}" for edge in edges] + [f"> {edge:g}" for edge in edges[-1:]]
-    return np.where(column.isna(), len(names), np.searchsorted(edges, column)), [*names, "missing"]
+    values = column.to_numpy(np.float32)
+    known = values[:: 1 + len(values) // _ROWS_FOR_EDGES]
+    known = known[~np.isnan(known)]
+    edges = np.unique([rounded(it, known) for it in np.quantile(known, [0.2, 0.4, 0.6, 0.8])] if len(known) else [])
+    names = [f"{AT_MOST} {written(edge)}" for edge in edges] + [f"> {written(edge)}" for edge in edges[-1:]]
+    return np.where(np.isnan(values), len(names), np.searchsorted(edges.astype("f"), values)), [*names, "missing"]
 
 
-def _profile(data: Trajectories, name: str, policy: Floats, taken: Floats) -> dict[str, Any] | None:
+def _profile(data: Trajectories, name: str, rows: Flags, policy: Floats, taken: Floats) -> dict[str, Any] | None:
     group, names = _groups(data, name)
-    patients = np.bincount(pd.unique((group * data.patients + data.row_patient)[group >= 0]) // data.patients)
+    group, patient = group[rows], data.row_patient[rows]
+    patients = np.bincount(pd.unique((group * data.patients + patient)[group >= 0]) // data.patients)
     if len(shown := np.flatnonzero(patients >= _FEWEST_IN_A_GROUP)) < 2:
         return None
     members = (group == shown[:, None]).astype(np.float32)

@@ -69,6 +69,7 @@ def full_evaluation(scorer: Scorer, policy: Policy | None, groups: Sequence[Grou
             "estimators_disagree": scorer.disputed,
             "hidden_drivers": ground.hidden_drivers,
             "hidden_prognosis": ground.hidden_prognosis,
+            "delayed_effects": scorer.fitted.delayed,
             "action_persistence": ground.persistence.ratio,
             "actions_unknown_to_policy": [str(label) for label in scorer.target.unknown],
             "actions_never_logged": [str(label) for label in scorer.target.actions[len(data.actions) :]],

@@ -9,7 +9,7 @@ from titra.arrays import Flags, Floats, Integers
 from titra.data.actions import one_hot
 from titra.data.encoding import Encoder
 from titra.data.trajectories import Trajectories
-from titra.evaluation.estimators import per_decision
+from titra.evaluation.estimators import Beyond, per_decision
 from titra.evaluation.fitted import Choices, Model, Solution
 from titra.evaluation.hidden import Persistence
 from titra.evaluation.importance import Weights
@@ -26,6 +26,7 @@ from titra.progress import stage
 _ROUGH_TREES, _TREES = 8, 24
 # Small nodes leave more noise than bias, and noise is what an interval can show.
 _NODE_SIZE = 20
+_LARGEST_TILT = 50
 
 
 def _treatment_scores(sample: Sample, folds: Integers) -> Floats:
@@ -115,8 +116,9 @@ class Ground:
         return Persistence.of_outcomes(self.data, self._as_logged.residuals).found
 
     @cached_property
-    def later(self) -> Floats | None:
-        """Where the state is known to be incomplete, the surprises that followed each row's next state."""
-        if not (self.hidden_drivers or self.hidden_prognosis):
-            return None
-        return sums_ahead(self.data, self._as_logged.residuals, self.discount) - self._as_logged.residuals
+    def beyond(self) -> Beyond:
+        data, residuals = self.data, self._as_logged.residuals
+        modelled = self.behaviour[np.arange(len(data)), data.action]
+        tilt = 1.0 if data.propensity is None else np.minimum(modelled / data.propensity, _LARGEST_TILT)
+        later = sums_ahead(data, residuals, self.discount) - residuals
+        return Beyond(later, tilt, self.hidden_drivers or self.hidden_prognosis)

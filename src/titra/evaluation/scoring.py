@@ -77,7 +77,7 @@ class Scorer:
     @cached_property
     def fitted(self) -> Fitted:
         ground, held = self.ground, bool(self.target.since_decision.any())
-        return fitted_q_evaluation(self.solution, ground.behaviour, ground.later, held=held)
+        return fitted_q_evaluation(self.solution, ground.behaviour, ground.beyond, held=held)
 
     @cached_property
     def objection(self) -> str | None:

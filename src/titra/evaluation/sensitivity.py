@@ -47,7 +47,7 @@ def sensitivity(scorer: Scorer) -> Sensitivity | None:
     data, ground, gain = scorer.data, scorer.ground, scorer.result.gain
     if gain is None or data.propensity is not None:
         return None
-    residuals = scorer.solution.residuals + (0 if ground.later is None else ground.later)
+    residuals = scorer.solution.residuals + ground.beyond.later * ground.beyond.incomplete
     exposure = scorer.fitted.weights * (1 - ground.behaviour[np.arange(len(data)), data.action])
     bias = worst_bias(np.sign(gain.estimate) * residuals, exposure)
 

@@ -8,6 +8,7 @@ import numpy as np
 from titra.arrays import Flags, Floats, Integers
 from titra.data.actions import one_hot
 from titra.data.encoding import Encoder
+from titra.evaluation.cuts import AT_MOST, rounded, written
 from titra.evaluation.scoring import Scorer, verdict
 from titra.evaluation.support import FEWEST_PATIENTS
 from titra.evaluation.target import Asker, Target
@@ -54,10 +55,8 @@ def _imitate(x: Floats, probabilities: Floats, patient: Integers) -> _Node:
         leaf, children = _Node(probabilities[rows].mean(axis=0)), (grown.children_left[at], grown.children_right[at])
         if children[0] < 0:
             return leaf
-        # A round threshold reads better, and is no patient's own value.
         feature = int(grown.feature[at])
-        digits = 1 - int(np.floor(np.log10(np.nanstd(x[:, feature], dtype=float) or 1)))
-        cut = _Cut(feature, float(np.round(grown.threshold[at], digits)), not grown.missing_go_to_left[at])
+        cut = _Cut(feature, rounded(grown.threshold[at], x[rows, feature]), not grown.missing_go_to_left[at])
         parts = rows & ~cut.above(x), rows & cut.above(x)
         if min(len(np.unique(patient[part])) for part in parts) < FEWEST_PATIENTS:
             return leaf
@@ -82,10 +81,8 @@ def _conditions(cut: _Cut, name: str, level: str | None, gappy: bool) -> list[st
     """The words for the low side and the high side."""
     if np.isinf(cut.threshold):
         return [f"{name} is known", f"{name} is missing"]
-    number = np.format_float_positional(cut.threshold, trim="-")
-    sides = (
-        [f"\N{LESS-THAN OR EQUAL TO} {number}", f"> {number}"] if level is None else [f"is not {level}", f"is {level}"]
-    )
+    number = written(cut.threshold)
+    sides = [f"{AT_MOST} {number}", f"> {number}"] if level is None else [f"is not {level}", f"is {level}"]
     return [f"{name} {it}{' or missing' * (gappy and high == cut.missing_above)}" for high, it in enumerate(sides)]
 
 

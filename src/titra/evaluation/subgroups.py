@@ -1,16 +1,18 @@
 """A policy's gain among the patients of each group that the user names."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from titra.arrays import Flags
+from titra.data.encoding import merged_spellings
 from titra.data.names import listing, name_key
 from titra.data.trajectories import Trajectories
 from titra.errors import SettingError
+from titra.evaluation.cuts import AT_MOST, rounded, written
 from titra.evaluation.scoring import Score, Scorer, verdict
 from titra.evaluation.support import FEWEST_PATIENTS
 from titra.parallel import parallel_map
@@ -28,25 +30,31 @@ class Group(NamedTuple):
 def groups_of(data: Trajectories, wanted: str | Sequence[str]) -> list[Group]:
     """Each of `wanted` is a state column, or one with the edges to cut it at: `age:50:65`.
 
-    An episode belongs where its first row does, since treatment may change what comes later. Groups of a few
-    patients are left out: they could give no estimate, and naming them might identify someone.
+    An episode belongs where its first row does, since treatment may change what comes later.
     """
     names, groups = {name_key(name): name for name in data.state}, []
-    texts = [wanted] if isinstance(wanted, str) else wanted
-    for text in (part for it in texts for part in ([it] if name_key(it) in names else it.split(","))):
-        name, *edges = [text] if name_key(text) in names else text.split(":")
-        if name_key(name) not in names:
-            raise SettingError(f"{data.source} has no state column {name!r}. Choose among {listing(list(data.state))}.")
-        name = names[name_key(name)]
+
+    def parsed(text: str) -> tuple[str, list[str]] | None:
+        splits = (text.rsplit(":", count) for count in range(text.count(":") + 1))
+        return next(((names[name_key(name)], edges) for name, *edges in splits if name_key(name) in names), None)
+
+    def items(text: str) -> list[str]:
+        """A comma parts two columns, unless it is in a column's name."""
+        whole = parsed(text)
+        return [text] if whole and "," not in "".join(whole[1]) else text.split(",")
+
+    for text in chain.from_iterable(map(items, [wanted] if isinstance(wanted, str) else wanted)):
+        if (found := parsed(text)) is None:
+            raise SettingError(f"{data.source} has no state column {text!r}. Choose among {listing(list(data.state))}.")
+        name, edges = found
         column = data.state[name].iloc[data.first]
-        found = _members(column, _edges(column, edges)) | {"missing": column.isna().to_numpy()}
-        large = [it for it in found.items() if len(np.unique(data.patient[it[1]])) >= FEWEST_PATIENTS]
-        if not 0 < len(large) <= _MOST_GROUPS:
+        members = _members(column, _edges(column, edges)) | {"missing": column.isna().to_numpy()}
+        if not 0 < len(members := _without_small(members, data)) <= _MOST_GROUPS:
             raise SettingError(
-                f"{data.source}: {name!r} makes {len(large)} groups of {FEWEST_PATIENTS} patients or more, and "
+                f"{data.source}: {name!r} makes {len(members)} groups of {FEWEST_PATIENTS} patients or more, and "
                 f"subgroups need from 1 to {_MOST_GROUPS}. Choose another column, or merge its levels."
             )
-        groups += [Group(name, label, episodes) for label, episodes in large]
+        groups += [Group(name, label, episodes) for label, episodes in members.items()]
     return groups
 
 
@@ -59,14 +67,34 @@ def _edges(column: pd.Series, texts: list[str]) -> list[float]:
 
 def _members(column: pd.Series, edges: list[float]) -> dict[str, Flags]:
     if column.dtype.kind != "f":
+        column = merged_spellings(column)
         return {str(level): (column == level).to_numpy() for level in column.cat.categories}
-    if not edges and column.nunique() <= _MOST_VALUES:
-        return {f"{value:g}": (column == value).to_numpy() for value in np.unique(column.dropna())}
-    edges = edges or [float(f"{column.median():.3g}")]
-    labels = [f"\N{LESS-THAN OR EQUAL TO} {edges[0]:g}"]
-    labels += [f"over {low:g} to {high:g}" for low, high in pairwise(edges)] + [f"> {edges[-1]:g}"]
-    band = np.searchsorted(np.array(edges, np.float32), column.to_numpy(np.float32))
-    return {label: (band == code) & column.notna().to_numpy() for code, label in enumerate(labels)}
+    values = column.to_numpy(np.float32)
+    distinct, counts = np.unique(known := values[~np.isnan(values)], return_counts=True)
+    if not edges and len(distinct) <= _MOST_VALUES:
+        return {written(value): values == value for value in distinct}
+    # With ties, the median itself may leave one side empty.
+    edges = edges or [rounded(distinct[np.abs(np.cumsum(counts) - len(known) / 2).argmin()], known)]
+    shown = list(map(written, edges))
+    labels = [f"{AT_MOST} {shown[0]}", *(f"over {low} to {high}" for low, high in pairwise(shown)), f"> {shown[-1]}"]
+    band = np.searchsorted(np.array(edges, np.float32), values)
+    return {label: (band == code) & ~np.isnan(values) for code, label in enumerate(labels)}
+
+
+def _without_small(members: dict[str, Flags], data: Trajectories) -> dict[str, Flags]:
+    """Groups of a few patients are pooled and unnamed. Were they left out, subtraction would give their outcomes."""
+
+    def patients(episodes: Flags) -> int:
+        return len(np.unique(data.patient[episodes]))
+
+    large = {label: episodes for label, episodes in members.items() if patients(episodes) >= FEWEST_PATIENTS}
+    rest = ~np.any([np.zeros(data.episodes, bool), *large.values()], axis=0)
+    if patients(rest) >= FEWEST_PATIENTS:
+        large["all others"] = rest
+    elif rest.any() and large:
+        smallest = min(large, key=lambda label: patients(large[label]))
+        large[f"{smallest}, and a few others"] = large.pop(smallest) | rest
+    return large
 
 
 def subgroup_scores(scorer: Scorer, groups: Sequence[Group], seed: int) -> list[dict[str, Any]]:

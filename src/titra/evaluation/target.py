@@ -69,7 +69,9 @@ class Target:
         part, fresh = fold[data.episode], np.empty((len(data), len(data.actions)))
         for place, policy in enumerate(policies):
             own = data.select(fold == place)
-            _require_unseen(policy, own)
+            # A handful of episodes cannot show what repeats by chance.
+            if own.episodes >= 10:
+                _require_unseen(policy, own)
             fresh[part == place] = Asker(own).advice(policy, data.actions)
         holds = np.array([policy.hold for policy in policies])
         target = cls.of(data, data.actions, fresh, data.step % holds[part] == 0)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from titra.arrays import Integers
 from titra.cluster import Scheduler, on_cluster
 from titra.data.trajectories import Trajectories, require_trajectories
 from titra.errors import SeenPatientsError, SettingError, TableError, require_whole
@@ -55,7 +56,7 @@ def run_study(
     learners = _alike(default_candidates(data) if candidates is None else candidates, data, discount, seed)
     discount = data.discount(learners[0].discount)
     train, test = (data, data) if test_share is None else data.split(test_share, seed)
-    groups, fold = groups_of(test, subgroups), train.folds(folds, np.random.default_rng([seed, folds]))[train.first]
+    groups, fold = groups_of(test, subgroups), _folds_of(train, folds, discount, seed)
     with workers(jobs), show_progress(progress), on_cluster(scheduler), resumable():
         choice = nested_choice(train, learners, fold, seed)
         of_folds = choice.of_folds if test_share is None else []
@@ -90,6 +91,18 @@ def run_study(
     }
     context = context_of(data, policy, seed) | {"study": study}
     return Result(**vars(evaluation), policy=policy, fold_policies=tuple(fold_policies), context=context)
+
+
+def _folds_of(data: Trajectories, count: int, discount: float, seed: int) -> Integers:
+    """A fold for each episode. The patients who reach an outcome are dealt out evenly."""
+    ended = np.bincount(data.patient, data.ended) > 0
+    if discount == 1 and ended.sum() < min(count, data.patients):
+        raise SettingError(
+            f"{data.source}: a discount of 1 needs an episode that ends in each of the {count} folds, and only "
+            f"{ended.sum()} patients have one. Choose a discount below 1, such as --discount 0.99."
+        )
+    order = np.lexsort([np.random.default_rng([seed, count]).random(data.patients), ended])
+    return (np.argsort(order) % count)[data.patient]
 
 
 def _alike(candidates: Sequence[Learner], data: Trajectories, discount: float | None, seed: int) -> list[Learner]:
