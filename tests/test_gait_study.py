@@ -13,6 +13,7 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 import titra
+from pages import faults
 from titra import DataWarning, ModelFileError, SettingError, gait
 from titra.cli import main
 from titra.gait import demo
@@ -225,3 +226,7 @@ class TestModelFile:
             gait.load(STORED / "format-1-fqi.titra")
         with pytest.raises(titra.PolicyFileError):
             titra.load(self.path)
+
+
+def test_the_pages_in_a_browser(study):
+    assert faults(study / "report.html", study / "subjects" / f"{ODD}.html") == []

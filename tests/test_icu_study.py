@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import titra
 from mimic import Release
+from pages import faults
 from titra import icu
 from titra.cli import main
 from titra.icu import simulation, simulator
@@ -219,3 +220,7 @@ def test_a_mistake_gives_status_2_and_one_message(release, tmp_path, monkeypatch
     assert run("icu " + line.replace("@", str(release))) == 2
     assert message in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_the_report_in_a_browser(study):
+    assert faults(study / "report.html") == []

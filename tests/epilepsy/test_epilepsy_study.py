@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pages import faults
 from titra import RecordingError, SettingError
 from titra.atomic import require_free
 from titra.cli import main
@@ -174,3 +175,7 @@ def test_only_a_whole_study_may_replace_the_folder(policy_file):
     require_free(files)
     with pytest.raises(ValueError, match="holds a study"):
         require_free(files[:2])
+
+
+def test_the_report_in_a_browser(policy_file):
+    assert faults(policy_file.with_name("report.html")) == []

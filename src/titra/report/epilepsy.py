@@ -1,5 +1,6 @@
 """The epilepsy study's figures and page."""
 
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ _SOURCES = {
     "closed_loop": ("Closed loop, simulated", "black", "D"),
 }
 _MEASURES = {
-    "seizure_share": ("Time in seizure, %", 100),
-    "pulses_a_minute": ("Pulses a minute", 1),
+    "seizure_share": ("Time in\nseizure, %", 100),
+    "pulses_a_minute": ("Pulses\na minute", 1),
     "return": ("Return", 1),
 }
 
@@ -37,8 +38,8 @@ def comparison(results: dict[str, Any]) -> Figure:
     """The slides' three comparisons, with every way of estimating them side by side."""
     rows = results["policies"]
     sources = [source for source in _SOURCES if any(_measured(row.get(source)) for row in rows)]
-    figure = Figure((WIDTH, 0.9 + 0.52 * len(rows)))
-    panels = figure.subplots(1, 3, sharey=True)
+    figure = Figure((WIDTH, 1.1 + 0.42 * len(rows)))
+    panels = figure.subplots(1, 3, sharey=True, width_ratios=[3, 3, 4])
     for panel, (measure, (title, factor)) in zip(panels, _MEASURES.items(), strict=True):
         everything = []
         for place, source in enumerate(sources):
@@ -64,15 +65,15 @@ def comparison(results: dict[str, Any]) -> Figure:
         panel.tick_params(axis="y", length=0)
         for at in range(0, len(rows), 2):
             panel.axhspan(at - 0.5, at + 0.5, color="#F3F4F6", linewidth=0, zorder=0)
-    panels[0].set_yticks(range(len(rows)), [_name(row["policy"], results) for row in rows])
+    panels[0].set_yticks(range(len(rows)), [fill(_name(row["policy"], results), 11) for row in rows])
     panels[0].set_ylim(len(rows) - 0.5, -0.5)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, handletextpad=0.1)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, handletextpad=0.1)
     return figure
 
 
 def example(results: dict[str, Any]) -> Figure:
     trace = results["trace"]
-    figure = Figure((WIDTH, 3.1))
+    figure = Figure((WIDTH, 2.8))
     signal, rates = figure.subplots(2, sharex=True, height_ratios=[3, 2])
     low, high = trace["envelope"]
     signal.fill_between(np.linspace(trace["start"], trace["stop"], len(low)), low, high, color=USUAL, linewidth=0.3)
@@ -87,7 +88,7 @@ def example(results: dict[str, Any]) -> Figure:
     signal.set(yticks=[], ylabel="Field potential", xlim=(trace["start"], trace["stop"]))
     top = max(results["rates"])
     rates.set(xlabel="Time, s", ylabel="Pacing, Hz", ylim=(-0.08 * top, 1.08 * top))
-    figure.legend(loc="outside lower center", ncols=3)
+    figure.legend(loc="outside lower center", ncols=3, columnspacing=1, handlelength=1.2)
     return figure
 
 

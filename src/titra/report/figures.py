@@ -1,6 +1,7 @@
 """The report's figures. Each takes the results as `results.json` holds them."""
 
 from itertools import pairwise
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,8 @@ def values(results: Results) -> Figure:
         list(baselines)[2:], key=lambda name: -(baselines[name]["value"] or {"estimate": -np.inf})["estimate"]
     )
     rows = [("Policy", results, POLICY), ("Usual care", {"value": results["usual_care"]}, USUAL)]
-    rows += [(short(name), baselines[name], OTHER) for name in [*list(baselines)[:2], *constants[:_MOST_CONSTANTS]]]
-    figure = Figure((WIDTH, 0.75 + 0.27 * len(rows)))
+    rows += [(short(name, 20), baselines[name], OTHER) for name in [*list(baselines)[:2], *constants[:_MOST_CONSTANTS]]]
+    figure = Figure((WIDTH, 0.75 + 0.22 * len(rows)))
     left, right = figure.subplots(1, 2, sharey=True)
     for place, (_, score, colour) in enumerate(rows):
         if score["value"] is None:
@@ -37,16 +38,19 @@ def values(results: Results) -> Figure:
     left.axvline(results["usual_care"]["estimate"], color=USUAL, lw=0.7, ls=":", zorder=0)
     right.axvline(0, color=USUAL, lw=0.7, ls=":", zorder=0)
     if truth := results.get("simulated_truth"):
-        left.plot([truth["value"], truth["usual_care"]], [0, 1], "x", color=WARNING, ms=7, mew=1.5, label="Truth")
-        left.legend(loc="lower right", handletextpad=0.1, borderaxespad=0.1)
+        # The estimate is of the folds' policies, not of the saved one.
+        cross: dict[str, Any] = {"marker": "x", "ls": "", "color": WARNING, "ms": 7, "mew": 1.5}
+        left.plot([truth["folds"], truth["usual_care"]], [0, 1], label="Truth", **cross)
+        right.plot(truth["folds"] - truth["usual_care"], 0, **cross)
+        figure.legend(loc="lower left", handletextpad=0.1, borderaxespad=0.1)
     left.set_yticks(range(len(rows)), [name for name, _, _ in rows])
     left.get_yticklabels()[0].set(fontweight="bold", color=POLICY)
-    left.set(ylim=(len(rows) - 0.4, -0.6), xlabel=f"Expected return (discount {results['discount']:g})")
-    right.set_xlabel("Difference from usual care")
+    left.set(ylim=(len(rows) - 0.4, -0.6), xlabel=f"Expected return\n(discount {results['discount']:g})")
+    right.set_xlabel("Difference from\nusual care")
     for axes in (left, right):
         axes.spines["left"].set_visible(False)
         axes.tick_params(axis="y", length=0)
-        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     return figure
 
 
@@ -57,9 +61,10 @@ def _paired_bars(axes: Axes, labels: list[str], usual: Any, policy: Any) -> None
     axes.set_yticks(places, labels)
     axes.invert_yaxis()
     axes.tick_params(axis="y", length=0)
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.set_xlabel("Share of decisions")
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0, handlelength=1)
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderpad=0, columnspacing=1, handlelength=1)
 
 
 def action_mix(results: Results) -> Figure:
@@ -71,7 +76,7 @@ def action_mix(results: Results) -> Figure:
     _paired_bars(axes, [short(mix["actions"][code]) for code in shown], usual[shown], policy[shown])
     for bars in axes.containers:
         axes.bar_label(bars, fmt="{:.1%}", padding=3, fontsize=8)  # type: ignore[arg-type]
-    axes.margins(x=0.08)
+    axes.margins(x=0.14)
     axes.set_ylabel("Action")
     return figure
 
@@ -84,7 +89,7 @@ def profiles(results: Results) -> Figure | None:
     moved = np.abs(np.vstack([np.subtract(it["policy"], it["usual_care"]) for it in mix["profiles"]])).sum(axis=0)
     # Of two actions, the rarer one tells the whole story.
     shown = [np.argmin(mix["usual_care"])] if len(moved) == 2 else list(np.sort(np.argsort(-moved)[: len(ACTIONS)]))
-    figure = Figure((WIDTH, 2.7))
+    figure = Figure((WIDTH, 2.9))
     panels = figure.subplots(1, len(mix["profiles"]), sharey=True, squeeze=False)[0]
     styles: dict[str, Any] = {
         "policy": {"marker": "o"},
@@ -101,26 +106,26 @@ def profiles(results: Results) -> Figure | None:
                 axes.plot(range(joined, len(groups)), shares[joined:], color=colour, ms=4, **style | {"ls": ""})
         axes.set_xticks(
             range(len(groups)),
-            [short(it, 14) for it in groups],
-            rotation=40,
+            [short(it, 12) for it in groups],
+            rotation=55,
             ha="right",
             rotation_mode="anchor",
         )
-        axes.set(xlabel=short(profile["column"]), xlim=(-0.4, len(groups) - 0.6))
+        axes.set(xlabel=fill(short(profile["column"], 26), 13), xlim=(-0.4, len(groups) - 0.6))
     figure.align_xlabels()
     panels[0].set_ylabel("Share of decisions")
     panels[0].yaxis.set_major_formatter(PercentFormatter(1))
     handles = [Line2D([], [], color=colour, lw=4) for colour in ACTIONS[: len(shown)]]
     handles += [Line2D([], [], color=USUAL, lw=1.3, ms=4, **style) for style in styles.values()]
-    labels = [*(f"Action {short(mix['actions'][code], 12)}" for code in shown), "Policy", "Usual care"]
-    figure.legend(handles, labels, loc="outside upper center", ncols=len(labels), columnspacing=1.2, handlelength=1.6)
+    labels = [*(f"Action {short(mix['actions'][code], 14)}" for code in shown), "Policy", "Usual care"]
+    figure.legend(handles, labels, loc="outside upper center", ncols=3, columnspacing=1.2, handlelength=1.6)
     return figure
 
 
 def overlap(results: Results) -> Figure:
     found = results["diagnostics"]["overlap"]
-    figure = Figure((WIDTH, 2.9))
-    left, right = figure.subplots(1, 2, width_ratios=[3, 2])
+    figure = Figure((WIDTH, 2.6))
+    left, right = figure.subplots(1, 2, width_ratios=[6, 5])
     bands = [f"{100 * low:g} to {100 * high:g}%" for low, high in pairwise(found["edges"])]
     _paired_bars(left, bands[::-1], found["usual_care"][::-1], found["policy"][::-1])
     left.set(ylabel="Clinicians' probability of the action", title="a")
@@ -134,13 +139,14 @@ def drivers(results: Results) -> Figure | None:
     found = (results["diagnostics"]["drivers"] or [])[:_MOST_BARS]
     if not any(driver["change"] for driver in found):
         return None
-    figure = Figure((WIDTH, 0.6 + 0.22 * len(found)))
+    figure = Figure((WIDTH, 0.7 + 0.2 * len(found)))
     axes = figure.subplots()
     bars = axes.barh(range(len(found)), [driver["change"] for driver in found], 0.65, color=POLICY)
     axes.bar_label(bars, fmt="{:.1%}", padding=3, fontsize=8)
     axes.set_yticks(range(len(found)), [short(driver["column"]) for driver in found])
-    axes.set(xlabel="Share of the advice that changes when the column is shuffled", ylim=(len(found) - 0.4, -0.6))
-    axes.margins(x=0.08)
+    axes.set(xlabel="Share of the advice that changes\nwhen the column is shuffled", ylim=(len(found) - 0.4, -0.6))
+    axes.margins(x=0.14)
     axes.tick_params(axis="y", length=0)
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     return figure

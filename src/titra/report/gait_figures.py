@@ -34,7 +34,7 @@ _FREQUENCY, _AMPLITUDE, _STRIDE = "Cycles a stride", "|FFT| / √N (s)", "Stride
 
 def errors(results: Results) -> Figure:
     """Every subject's error by each method, on the features that were searched and on those that were not."""
-    figure = Figure((WIDTH, 0.6 + 1.5 * len(results["roles"])))
+    figure = Figure((WIDTH, 0.6 + 1.3 * len(results["roles"])))
     panels = figure.subplots(len(results["roles"]), 2, sharex="col", sharey=True, squeeze=False)
     for row, (name, role) in zip(panels, results["roles"].items(), strict=True):
         subjects = [it["methods"] for it in results["subjects"] if it["role"] == name]
@@ -44,18 +44,18 @@ def errors(results: Results) -> Figure:
                 axes.barh(place, role["methods"][method][key] or 0, 0.7, color=colour, alpha=0.6)
                 spread = place + np.linspace(-0.2, 0.2, len(subjects))
                 axes.plot([it[method][key] for it in subjects], spread, ".", color=USUAL, ms=3)
-            axes.set_title(f"{ROLES[name]}: {title} features")
+            axes.set_title(f"{ROLES[name]}: {title}")
             axes.tick_params(axis="y", length=0)
     panels[0, 0].set(yticks=range(len(METHODS)), yticklabels=METHODS.values(), ylim=(len(METHODS) - 0.4, -0.6))
     for axes in panels[-1]:
-        axes.set_xlabel("Mean error (between-subject SD)")
+        axes.set_xlabel("Mean error\n(between-subject SD)")
     return figure
 
 
 def bands(results: Results) -> Figure:
     base = next(iter(results["roles"].values()))["base"]
     subject = next(it for it in results["subjects"] if it["subject"] == base["subject"])
-    figure = Figure((WIDTH, 2.3))
+    figure = Figure((WIDTH, 2.1))
     axes = figure.subplots()
     _spectrum(axes, subject, "real", lw=0.7)
     _bands(axes, subject["real"])
@@ -81,14 +81,14 @@ def patients_together(results: Results) -> Figure | None:
 
 
 def spectra(results: Results) -> Figure:
-    figure = Figure((WIDTH, 2.4))
+    figure = Figure((WIDTH, 2.1))
     panels = figure.subplots(1, len(results["roles"]), sharey=True, squeeze=False)[0]
     for axes, (name, role) in zip(panels, results["roles"].items(), strict=True):
         _spectrum(axes, role["base"], "real", lw=1.8, alpha=0.45)
         _spectrum(axes, role["base"], "simulated", lw=0.7)
-        axes.set_title(f"{ROLES[name]}: {short(role['base']['subject'])}")
+        axes.set_title(f"{ROLES[name]}: {short(role['base']['subject'], 20)}")
         axes.label_outer()
-    panels[-1].legend()
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return figure
 
 
@@ -114,7 +114,7 @@ def subject_strides(subject: Results) -> Figure:
 
 
 def subject_spectra(subject: Results) -> Figure:
-    figure = Figure((WIDTH, 2.3))
+    figure = Figure((WIDTH, 2.1))
     panels = figure.subplots(1, 2, sharey=True)
     features = {"real": subject["real"], "simulated": subject["methods"]["genetic"]["features"]}
     for axes, kind in zip(panels, features, strict=True):
@@ -172,16 +172,16 @@ def _bands(axes: Axes, features: dict[str, float]) -> None:
 
 
 def _dopamine(responses: dict[str, Results], whose: str) -> Figure:
-    figure = Figure((WIDTH, 3.6))
-    for axes, (name, label) in zip(figure.subplots(2, 5, sharex=True).flat, FEATURES.items(), strict=True):
+    figure = Figure((WIDTH, 5))
+    for axes, (name, label) in zip(figure.subplots(5, 2, sharex=True).flat, FEATURES.items(), strict=True):
         for key, response in responses.items():
             axes.plot(response["dopamine"], response[name], color=_COLOURS[key], lw=1.4, label=ROLES.get(key))
         axes.axvline(1, color=OTHER, lw=0.7, ls=":")
         axes.set_title(label, fontsize=8, fontweight="normal")
-        axes.tick_params(labelsize=7)
+        axes.tick_params(labelsize=8)
         axes.yaxis.set_major_locator(MaxNLocator(3))
     figure.supxlabel("Dopamine: the factor on the SNc feedback (1 is as fitted)", fontsize=9)
-    figure.suptitle(f"A hypothesis of the model, not a finding ({whose})", fontsize=9, fontweight="bold")
+    figure.suptitle(f"A hypothesis of the model, not a finding\n({whose})", fontsize=9, fontweight="bold")
     if responses.keys() <= ROLES.keys():
-        figure.axes[1].legend(fontsize=7, handlelength=1, loc="upper left", borderaxespad=0)
+        figure.axes[1].legend(fontsize=8, handlelength=1, loc="upper left", borderaxespad=0)
     return figure

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import LogLocator, PercentFormatter
 
 from titra.report.figures import Results
 from titra.report.page import render_page
@@ -51,7 +51,7 @@ def _label(axes: Axes, measure: str) -> None:
 
 def _training(results: Results, model: str, *measures: str) -> Figure:
     steps, found = results["training"]["steps"], results["training"][model]
-    figure = Figure((WIDTH, 2.6))
+    figure = Figure((WIDTH, 2.4))
     panels = figure.subplots(1, len(measures), squeeze=False)[0]
     for axes, measure in zip(panels, measures, strict=True):
         for (name, curves), colour in zip(found["learners"].items(), _COLOURS, strict=True):
@@ -59,9 +59,10 @@ def _training(results: Results, model: str, *measures: str) -> Figure:
         _baseline(axes, found["repeating"].get(measure))
         _label(axes, measure)
         axes.set(xlim=(0.8, 1.5 * steps[-1]), xscale="log", xlabel="Gradient steps")
+        axes.xaxis.set_major_locator(LogLocator(100 if len(measures) > 2 else 10))
         axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.xaxis.set_minor_formatter("")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure
 
 
@@ -85,7 +86,7 @@ def values(results: Results) -> Figure:
     """Each policy's estimate, with the truth where it is known."""
     truth, scores = results["simulated_truth"], results["policies"]
     rows = {name: score["value"] for name, score in scores.items()} | {"Usual care": results["usual_care"]}
-    figure = Figure((WIDTH, 2.1))
+    figure = Figure((WIDTH, 1.8))
     axes = figure.subplots()
     for place, (interval, colour) in enumerate(zip(rows.values(), [POLICY, OTHER, OTHER, OTHER, USUAL], strict=True)):
         if interval is None:
@@ -121,16 +122,16 @@ def sweep(results: Results) -> Figure:
         panels[2].axhline(truth["usual_care"], color=USUAL, lw=0.9, ls=":", label="Usual care")
         panels[2].set(title="Both together", ylabel="True value")
     for axes in panels:
-        axes.set_xlabel("Supervision weight")
+        axes.set(xlabel="Supervision\nweight", xticks=[0, 0.5, 1])
     entries = {line.get_label(): line for axes in panels for line in axes.get_legend_handles_labels()[0]}
-    figure.legend(list(entries.values()), list(entries), loc="outside upper center", ncols=4)
+    figure.legend(list(entries.values()), list(entries), loc="outside upper center", ncols=2)
     return figure
 
 
 def timeline(results: Results) -> Figure | None:
     if not (stay := results["timeline"]):
         return None
-    figure, hours = Figure((WIDTH, 6)), stay["hours"]
+    figure, hours = Figure((WIDTH, 5.4)), stay["hours"]
     *vitals, ventilation, sedation = figure.subplots(len(_VITALS) + 2, sharex=True)
     for axes, (name, label) in zip(vitals, _VITALS.items(), strict=True):
         axes.step(hours, np.array(stay["vitals"][name], float), where="post", color=USUAL, lw=0.9)
@@ -145,5 +146,5 @@ def timeline(results: Results) -> Figure | None:
     ventilation.set_yticks([0, 1], ["off", "on"])
     sedation.set(ylabel="Propofol\nlevel", yticks=range(4), ylim=(-0.3, 3.3), xlabel="Hours since the episode began")
     figure.align_ylabels()
-    figure.legend(*ventilation.get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    figure.legend(*ventilation.get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure

@@ -5,17 +5,19 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from titra.evaluation.intervals import Interval
 
 
 def _interval(given: dict[str, float | None] | None) -> str:
+    """In a narrow cell, the bounds go under the estimate in one piece."""
     if given is None:
         return "no estimate"
     estimate, low, high = (given[key] for key in Interval._fields)
     if estimate is None or low is None or high is None:
         return f"{estimate:.3g} (no interval)"
-    return str(Interval(estimate, low, high))
+    return Markup("{} <span>{}</span>").format(*str(Interval(estimate, low, high)).split(" ", 1))
 
 
 def _percent(share: float) -> str:
@@ -28,7 +30,6 @@ _TEMPLATES = Environment(
     loader=PackageLoader("titra.report"),
     autoescape=True,
     undefined=StrictUndefined,
-    trim_blocks=True,
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(

@@ -20,9 +20,12 @@ def verdict_sentence(
 
 
 def truth_sentence(truth: dict[str, Any], digits: int) -> str:
+    value, usual_care = (f"{truth[key]:.{digits}f}" for key in ("value", "usual_care"))
+    if "folds" not in truth:
+        return f"In the simulator, the policy's true value is {value} and that of usual care is {usual_care}."
     return (
-        f"In the simulator, the policy's true value is {truth['value']:.{digits}f} "
-        f"and that of usual care is {truth['usual_care']:.{digits}f}."
+        f"The estimate is of the folds' policies, whose mean true value in the simulator is "
+        f"{truth['folds']:.{digits}f}. The saved policy's is {value}, and that of usual care is {usual_care}."
     )
 
 

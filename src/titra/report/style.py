@@ -13,7 +13,8 @@ from matplotlib.figure import Figure
 # Okabe and Ito's colours, which survive colour blindness and a grey printer.
 POLICY, USUAL, OTHER, WARNING = "#0072B2", "#3B3B3B", "#8A8F98", "#D55E00"
 ACTIONS = "#0072B2", "#E69F00", "#009E73", "#CC79A7"
-WIDTH = 7.2
+# Inches. At this width a figure's text can still be read when it is fitted to a phone.
+WIDTH = 5.0
 
 _SETTINGS: Any = {
     "axes.edgecolor": "#555555",
@@ -39,8 +40,9 @@ _SETTINGS: Any = {
 
 
 def short(label: str, most: int = 28) -> str:
-    label = re.sub(r"[\x00-\x1f]", " ", label)
-    return label if len(label) <= most else label[: most - 1] + "\N{HORIZONTAL ELLIPSIS}"
+    """The end stays, because that is where related names differ."""
+    label, end = re.sub(r"[\x00-\x1f]", " ", label), most // 3
+    return label if len(label) <= most else f"{label[: most - end - 1]}\N{HORIZONTAL ELLIPSIS}{label[-end:]}"
 
 
 def svg(draw: Callable[[dict[str, Any]], Figure | None], results: dict[str, Any]) -> Markup | None:
