@@ -11,6 +11,9 @@ import numpy as np
 
 from titra.arrays import Floats
 from titra.gait.weights import PATHWAY, SHAPES, STRIATUM, Weights
+from titra.learn import jax_setup
+
+jax_setup.configure()
 
 # XLA's matrix products are nearly three times faster on 32 units than on 30. The two extra ones stay at zero.
 _SPARE = 32 - STRIATUM
