@@ -226,7 +226,7 @@ def processes(dynamics: Path = DYNAMICS) -> dict[str, Process]:
     clinic, crises, slices = Clinic(), Crises(), Slices()
     return {
         "sepsis": Sepsis(path=dynamics, sizes=(5_000, 20_000)),
-        "noisy-sepsis": Sepsis(path=dynamics, noise=0.1, sizes=(1_000, 5_000)),
+        "noisy-sepsis": Sepsis(path=dynamics, noise=0.1, sizes=(1_000, 5_000), studies=10),
         "dosing": Dosed(ward=Dosing(), sizes=(500, 3_000), rules=dosing | {"untried": rules.high_dose_when_mild}),
         "no-effect": Dosed(ward=Dosing(effect=0), sizes=(500, 3_000), rules=dosing, studies=40),
         "trial": Simulated.of(
