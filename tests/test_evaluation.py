@@ -113,6 +113,11 @@ def test_zero_weights_give_no_estimate():
         assert "every weight is zero" in result.estimators[name].reason
 
 
+def test_a_run_of_successes_gives_no_interval_of_zero_width():
+    frame = steps([1] * 40).assign(reward=lambda it: ((it.action == "b") | (it.x > 0)) * 1.0)
+    assert "same return" in titra.evaluate(probabilities(frame, b=1), titra.read(frame)).estimators[PER_DECISION].reason
+
+
 def test_a_policy_on_untried_actions_is_unsupported():
     frame = observed(Dosing().log(600, 0))
     for table in (probabilities(frame, high=1), probabilities(frame, low=0.7, never_logged=0.3)):

@@ -130,6 +130,8 @@ class Scorer:
         else:
             weighted = doubly_robust if estimator == DOUBLY_ROBUST else per_decision
             value, allowance = weighted(self.solution, self.weights), 0.0
+            if estimator == PER_DECISION and value.standard_error < self.ground.observed.standard_error / 100:
+                return "The episodes that carry the weight all had the same return, so its error cannot be told."
         gain = self.less_usual_care(value, allowance)
         return replace(gain, influence=gain.influence * (1 + self.instability) ** 0.5)
 
