@@ -155,6 +155,11 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], at_o
     return results
 
 
+def side_by_side(memory: int) -> int:
+    """How many jobs may run at once, if each needs so many bytes."""
+    return max(1, _ROOM // max(memory, 1))
+
+
 def distribute(
     function: Callable[[Shared, Item], Result],
     shared: Shared,
@@ -169,7 +174,7 @@ def distribute(
     `memory` is roughly the bytes that one job needs. Large ones take turns, with the threads inside them.
     `finished` is called in this process as each job ends.
     """
-    items, at_once, results = list(items), max(1, _ROOM // max(memory, 1)), {}
+    items, at_once, results = list(items), side_by_side(memory), {}
     with _serial_blas, stage(label, len(items)) as advance:
 
         def record(place: int, result: Result) -> None:

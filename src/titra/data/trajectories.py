@@ -110,6 +110,13 @@ class Trajectories:
     def allowed(self) -> Flags:
         return allowed_matrix(self.allowed_columns, self.actions, len(self))
 
+    @property
+    def working_memory(self) -> int:
+        """Roughly the bytes that one fit or one evaluation needs. A category may become 32 columns."""
+        kinds = self.state.dtypes
+        columns = sum(min(len(it.categories), 32) if isinstance(it, pd.CategoricalDtype) else 1 for it in kinds)
+        return len(self) * (600 + 20 * columns + 100 * len(self.actions))
+
     def discount(self, chosen: float | None = None) -> float:
         """The discount to use: the chosen one if it suits these data, or else the default."""
         discount = self.default_discount if chosen is None else chosen

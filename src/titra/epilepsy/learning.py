@@ -57,7 +57,7 @@ class HeldQ(ForestLearner):
 
         reward = periods.held_sums(data.reward, self.hold, task.discount)
         process = Transitions(sample, reward, 1.0, periods.held_successor(self.hold, task.discount), reward)
-        run = Iteration(task, process, np.zeros(len(sample.states)), hold=1)
+        run = Iteration(data, task.discount, process, np.zeros(len(sample.states)), hold=1)
         # Leaves of about one logged switch each. In smaller ones, only the rate in force has a value.
         smoothing = Smoothing(float(np.clip(len(data) / switches, 20, 200)), _SHRINKAGE)
         grow = partial(FrozenForest.shared, sample, layers=(smoothing,), share=1 / 3, rng=task.rng)

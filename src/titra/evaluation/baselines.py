@@ -9,7 +9,7 @@ from titra.evaluation.fitted import Choices, Solution
 from titra.evaluation.intervals import Estimate, Interval
 from titra.evaluation.scoring import FITTED, Scorer
 from titra.evaluation.support import objection_at_start
-from titra.parallel import parallel_map
+from titra.parallel import parallel_map, side_by_side
 from titra.progress import stage
 
 _TOLERANCE = 1e-4
@@ -24,8 +24,9 @@ class Baseline(NamedTuple):
     lead: Interval | None
 
 
-def baselines(scorer: Scorer) -> dict[str, Baseline]:
-    ground, own = scorer.ground, scorer.gain(scorer.headline)
+def baselines(scorer: Scorer, cloning: Estimate | str) -> dict[str, Baseline]:
+    """`cloning` is the gain of the scorer's clone."""
+    ground = scorer.ground
     logged = ground.allowed & (np.arange(ground.allowed.shape[1]) < len(scorer.data.actions))
 
     def constant(action: int) -> Estimate | str:
@@ -40,18 +41,21 @@ def baselines(scorer: Scorer) -> dict[str, Baseline]:
         fitted = fitted_q_evaluation(solution, behaviour, ground.beyond)
         return fitted.support.objection or scorer.less_usual_care(fitted.estimate, scorer.model_error)
 
-    def score(name: str) -> Baseline:
+    def gain(name: str) -> Estimate | str:
         if name in codes:
-            gain = constant(codes[name])
-        elif name == "Cloning":
-            gain = scorer.clone.gain(FITTED)
+            found = constant(codes[name])
         else:
-            gain = scorer.beside(scorer.target.steady(logged / logged.sum(axis=1, keepdims=True))).gain(FITTED)
+            found = scorer.beside(scorer.target.steady(logged / logged.sum(axis=1, keepdims=True))).gain(FITTED)
         advance()
-        lead = None if isinstance(own, str) or isinstance(gain, str) else ground.bootstrap.interval(own - gain)
-        return Baseline(*scorer.score(gain), lead)
+        return found
 
     codes = {f"Always {label}": code for code, label in enumerate(scorer.data.actions)}
-    names = ["Cloning", "Random", *codes]
+    names = ["Random", *codes]
     with stage("Scoring the baselines", len(names)) as advance:
-        return dict(zip(names, parallel_map(score, names), strict=True))
+        gains = [cloning, *parallel_map(gain, names, side_by_side(scorer.data.working_memory // 3))]
+    own = scorer.gain(scorer.headline)
+
+    def lead(other: Estimate | str) -> Interval | None:
+        return None if isinstance(own, str) or isinstance(other, str) else ground.bootstrap.interval(own - other)
+
+    return {name: Baseline(*scorer.score(it), lead(it)) for name, it in zip(["Cloning", *names], gains, strict=True)}

@@ -52,7 +52,7 @@ def drivers(policy: Policy, data: Trajectories, seed: int) -> list[dict[str, Any
     """For each state column, the share of the advice that changes when that column is shuffled among rows."""
     rng = np.random.default_rng(seed)
     rows = rng.permutation(len(data))[:2_000]
-    x = policy.encoder.encode_all(data)[rows]
+    x = policy.encoder.encode(data.state.iloc[rows], data.step[rows], data.source)
     allowed = allowed_matrix(data.allowed_columns, policy.actions, len(data))[rows]
     advice, found = policy.decide(x, allowed), []
     spans = list(zip(policy.columns, policy.encoder.spans, strict=True))

@@ -9,7 +9,7 @@ from titra.errors import require_whole
 from titra.evaluation import diagnostics
 from titra.evaluation.baselines import Baseline, baselines
 from titra.evaluation.intervals import Interval
-from titra.evaluation.scoring import Score, Scorer, Verdict, verdict
+from titra.evaluation.scoring import FITTED, Score, Scorer, Verdict, verdict
 from titra.evaluation.sensitivity import Sensitivity, sensitivity
 from titra.evaluation.short_rule import short_rule
 from titra.evaluation.subgroups import Group, subgroup_scores
@@ -57,6 +57,10 @@ def scorer_for(policy: Any, data: Trajectories, discount: float | None, seed: in
 
 def full_evaluation(scorer: Scorer, policy: Policy | None, groups: Sequence[Group], seed: int) -> Evaluation:
     data, ground = scorer.data, scorer.ground
+    # In this order, no other policy's solution is in memory while the baselines are solved.
+    checks, cloning = scorer.clone.estimators, scorer.clone.gain(FITTED)
+    del scorer.clone
+    rivals = baselines(scorer, cloning)
     value, gain, reason = scorer.result
     with stage("Describing the policy"):
         rule = short_rule(scorer, policy, seed)
@@ -87,8 +91,8 @@ def full_evaluation(scorer: Scorer, policy: Policy | None, groups: Sequence[Grou
         discount=ground.discount,
         estimator=scorer.headline,
         estimators=scorer.estimators,
-        checks=scorer.checks,
-        baselines=baselines(scorer),
+        checks=checks,
+        baselines=rivals,
         sensitivity=sensitivity(scorer),
         subgroups=subgroup_scores(scorer, groups, seed),
         short_rule=rule,

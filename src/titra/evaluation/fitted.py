@@ -99,6 +99,8 @@ class Choices:
 
     @classmethod
     def of(cls, sample: Sample, policy: Floats) -> "Choices":
+        if sample.one_to_one:
+            return cls(sample.state, sample.state, policy)
         point, row = sample.state, examples(sample.state)
         if len(row) < len(point) and not np.array_equal(policy[row][point], policy):
             point = pd.factorize(pd.factorize(hash_rows(policy))[0] * len(row) + point)[0]

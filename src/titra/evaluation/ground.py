@@ -1,124 +1,39 @@
-"""What the evaluation patients show before any policy is named: the clinicians, the neighbours and usual care."""
-
-from dataclasses import replace
-from functools import cached_property
+"""What the evaluation patients show before any policy is named: the clinicians, and usual care."""
 
 import numpy as np
 
-from titra.arrays import Flags, Floats, Integers
-from titra.data.actions import one_hot
-from titra.data.encoding import Encoder
-from titra.data.trajectories import Trajectories
+from titra.arrays import Flags, Floats
 from titra.evaluation.estimators import Beyond, per_decision
-from titra.evaluation.fitted import Choices, Model, Solution
+from titra.evaluation.fitted import Solution
 from titra.evaluation.hidden import Persistence
 from titra.evaluation.importance import Weights
-from titra.evaluation.intervals import Bootstrap, Estimate, Interval
-from titra.forest.trees import Trees
-from titra.learn.behaviour import Calibration
-from titra.learn.bellman import Transitions, sums_ahead
-from titra.learn.held_out import FOLDS, held_out_means
-from titra.learn.neighbours import Neighbours, Sample, examples
-from titra.learn.policy import with_restrictions
-from titra.progress import stage
+from titra.evaluation.intervals import Bootstrap
+from titra.learn.bellman import sums_ahead
 
-# Of each kind: those that follow the logged actions, and those that follow the values.
-_ROUGH_TREES, _TREES = 8, 24
-# Small nodes leave more noise than bias, and noise is what an interval can show.
-_NODE_SIZE = 20
 _LARGEST_TILT = 50
 
 
-def _treatment_scores(sample: Sample, folds: Integers) -> Floats:
-    """The main directions in which a linear model sees the actions' probabilities change."""
-    scores = sample.linear_scores(one_hot(sample.action, sample.actions), folds)
-    scores -= scores.mean(axis=0)
-    return scores @ np.linalg.eigh(scores.T @ scores)[1][:, ::-1][:, : min(sample.actions - 1, 3)]
-
-
 class Ground:
-    """`allowed` may cover more actions than were logged. `phase` counts the rows since a held decision.
+    """`behaviour` and the finer `clone` are each row's held-out probabilities of the clinicians' actions.
 
-    In a study each `part` of the patients has a policy learned from the other parts. Then a row's value draws on
-    the outcomes of its own part alone, while the models of the clinicians and of prognosis still use everyone.
+    `observed` is the mean return of usual care, with censored episodes completed by the values `as_logged`.
     """
 
     def __init__(
-        self,
-        data: Trajectories,
-        allowed: Flags,
-        discount: float,
-        seed: int,
-        phase: Integers | None = None,
-        part: Integers | None = None,
+        self, as_logged: Solution, allowed: Flags, behaviour: Floats, clone: Floats, bootstrap: Bootstrap
     ) -> None:
-        self.data, self.allowed, self.discount, self._part = data, allowed, discount, part
-        self._rng = rng = np.random.default_rng(seed)
-        # Every state column counts here, also those that the policy ignores: any of them may confound.
-        x = Encoder.fit(data).encode_all(data)
-        x = with_restrictions(x, allowed, np.flatnonzero(~allowed.all(axis=0)).tolist())
-        if phase is not None and phase.any():
-            x = np.column_stack([x, phase.astype(np.float32)])
-        sample, self._folds = Sample.of(x, data.action, allowed.shape[1]), data.folds(FOLDS, rng)
-        with stage("Modelling usual care in the evaluation patients"):
-            self._sample = sample = sample.with_features(_treatment_scores(sample, self._folds))
-            calibration = Calibration.fit(sample, allowed, self._folds, rng)
-            self.behaviour, self.clone = calibration.held_out(allowed), calibration.held_out(allowed, finer=True)
-        self.persistence = Persistence.of_actions(data, self.behaviour)
+        self.data, self.discount = data, discount = as_logged.model.data, as_logged.model.whole.discount
+        self.allowed, self.behaviour, self.clone, self.bootstrap = allowed, behaviour, clone, bootstrap
+        self.bounds = data.return_bounds(discount)
+
+        weights = Weights.of(data, np.ones(len(data)), discount)
+        self.observed = weights.total(data.reward) if data.ended.all() else per_decision(as_logged, weights)
+        self.usual_care = bootstrap.interval(self.observed, self.bounds)
+
+        self.persistence, residuals = Persistence.of_actions(data, behaviour), as_logged.residuals
         self.hidden_drivers = data.propensity is None and self.persistence.found
-        with stage("Estimating prognosis in the evaluation patients"):
-            self._process = Transitions.of(data, sample, discount, rng, 0 if part is None else part)
-            self.rough = self._around(self._process.usual_care_values(self._folds, rng), _ROUGH_TREES)
-        self.bootstrap, self.bounds = Bootstrap(data.patients, rng), data.return_bounds(discount)
-
-    def model_for(self, policy: Floats) -> Model:
-        """Trees that follow the logged actions and the value of `policy`, and never a row's own noise.
-
-        A first solve gives rough values. Their regression on other patients is the baseline, and the trees' target.
-        """
-        solution = Solution(self.rough, Choices.of(self.rough.near.sample, policy), tolerance=1e-3)
-        if not solution.settled:
-            return self.rough
-        targets = self._process.targets(solution.values)
-        return self._around(held_out_means(self._sample, targets, self._folds, self._rng), _TREES)
-
-    def _around(self, baseline: Floats, trees: int) -> Model:
-        sample, rows, parts = self._sample, len(self.data), 1 if self._part is None else int(self._part.max()) + 1
-        # In a small table of repeated states, every state can still have a leaf of its own.
-        repeated = 3 * len(sample.states) <= rows
-        size = sample.smallest_node(min(_NODE_SIZE, max(2, rows // parts // 50)) if repeated else _NODE_SIZE) * parts
-        by_action = sample.grow(None, trees, size, self._rng).trees
-        by_value = sample.merged.grow(baseline[sample.state], trees, size, self._rng).trees
-        near = Neighbours.of(sample, Trees.join([by_action, by_value]))
-        if self._part is not None:
-            near = near.apart(self._part)
-        process = replace(self._process, sample=near.sample)
-        return Model(self.data, process, baseline[sample.state[examples(near.sample.state)]], near)
-
-    @cached_property
-    def _as_logged(self) -> Solution:
-        sample = self.rough.near.sample
-        cell, _, action = sample.cells
-        return Solution(self.rough, Choices(cell, examples(cell), one_hot(action, sample.actions).astype(float)))
-
-    @cached_property
-    def observed(self) -> Estimate:
-        """The mean return of usual care, with censored episodes completed."""
-        weights = Weights.of(self.data, np.ones(len(self.data)), self.discount)
-        return weights.total(self.data.reward) if self.data.ended.all() else per_decision(self._as_logged, weights)
-
-    @cached_property
-    def usual_care(self) -> Interval:
-        return self.bootstrap.interval(self.observed, self.bounds)
-
-    @cached_property
-    def hidden_prognosis(self) -> bool:
-        return Persistence.of_outcomes(self.data, self._as_logged.residuals).found
-
-    @cached_property
-    def beyond(self) -> Beyond:
-        data, residuals = self.data, self._as_logged.residuals
-        modelled = self.behaviour[np.arange(len(data)), data.action]
+        self.hidden_prognosis = Persistence.of_outcomes(data, residuals).found
+        modelled = behaviour[np.arange(len(data)), data.action]
         tilt = 1.0 if data.propensity is None else np.minimum(modelled / data.propensity, _LARGEST_TILT)
-        later = sums_ahead(data, residuals, self.discount) - residuals
-        return Beyond(later, tilt, self.hidden_drivers or self.hidden_prognosis)
+        later = sums_ahead(data, residuals, discount) - residuals
+        self.beyond = Beyond(later, tilt, self.hidden_drivers or self.hidden_prognosis)

@@ -13,6 +13,7 @@ from titra.evaluation.fitted import Choices, Model, Solution
 from titra.evaluation.ground import Ground
 from titra.evaluation.importance import Weights
 from titra.evaluation.intervals import Estimate, Interval
+from titra.evaluation.modelling import Modeller
 from titra.evaluation.support import FEWEST_PATIENTS, objection_at_start
 from titra.evaluation.target import Target
 from titra.progress import stage
@@ -52,11 +53,12 @@ class Scorer:
     @classmethod
     def of(cls, data: Trajectories, target: Target, discount: float, seed: int) -> "Scorer":
         """With a model made for this policy, and checked on usual care."""
-        ground = Ground(data, target.allowed, discount, seed, target.since_decision, target.part)
+        modeller = Modeller(data, target.allowed, discount, seed, target.since_decision, target.part)
         with stage("Fitted Q evaluation"):
-            scorer = cls(ground, ground.model_for(target.probabilities), target)
+            scorer = cls(modeller.ground, modeller.model_for(target.probabilities), target)
+            del modeller
             clone = scorer.clone.fitted
-        miss = clone.estimate - ground.observed
+        miss = clone.estimate - scorer.ground.observed
         if clone.support.settled:
             scorer.model_error = max(miss.value**2 - miss.standard_error**2, 0) ** 0.5
         return scorer
@@ -67,7 +69,10 @@ class Scorer:
 
     @cached_property
     def clone(self) -> "Scorer":
-        """A policy that should be worth what usual care was, which every estimator ought to find."""
+        """A policy that should be worth what usual care was, which every estimator ought to find.
+
+        Its scores are without the widening for the fitted one's miss.
+        """
         return Scorer(self.ground, self.model, self.target.steady(self.ground.clone))
 
     @cached_property
@@ -161,11 +166,6 @@ class Scorer:
     @cached_property
     def estimators(self) -> dict[str, Score]:
         return {name: self.score(self.gain(name)) for name in (FITTED, DOUBLY_ROBUST, PER_DECISION)}
-
-    @property
-    def checks(self) -> dict[str, Score]:
-        """Each estimator's score of the clone, without the widening for the fitted one's miss."""
-        return self.clone.estimators
 
     @property
     def disputed(self) -> bool:

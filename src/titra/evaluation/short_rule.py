@@ -8,6 +8,8 @@ import numpy as np
 from titra.arrays import Flags, Floats, Integers
 from titra.data.actions import one_hot
 from titra.data.encoding import Encoder
+from titra.data.names import Label
+from titra.data.trajectories import Trajectories
 from titra.evaluation.cuts import AT_MOST, rounded, written
 from titra.evaluation.scoring import Scorer, verdict
 from titra.evaluation.support import FEWEST_PATIENTS
@@ -86,37 +88,45 @@ def _conditions(cut: _Cut, name: str, level: str | None, gappy: bool) -> list[st
     return [f"{name} {it}{' or missing' * (gappy and high == cut.missing_above)}" for high, it in enumerate(sides)]
 
 
-def short_rule(scorer: Scorer, policy: Policy | None, seed: int) -> dict[str, Any]:
-    """The tree that imitates the policy, and its score.
+def _described(
+    node: _Node, x: Floats, rows: Flags, features: list[tuple[str, str | None]], actions: tuple[Label, ...]
+) -> dict[str, Any]:
+    if node.cut is None:
+        best = int(node.liking.argmax())
+        return {"action": str(actions[best]), "share": rows.mean(), "agreement": node.liking[best]}
+    above, (name, level) = node.cut.above(x), features[node.cut.feature]
+    words = _conditions(node.cut, name, level, bool(np.isnan(x[:, node.cut.feature]).any()))
+    sides = zip(words, node.sides, (rows & ~above, rows & above), strict=True)
+    return {"branches": [{"when": when} | _described(side, x, own, features, actions) for when, side, own in sides]}
 
-    In a study the tree shown imitates the saved `policy`, and the score is that of the trees of the folds' policies.
-    """
-    data, target, encoder = scorer.data, scorer.target, Encoder.fit(scorer.data)
+
+def _as_tree(data: Trajectories, target: Target, policy: Policy | None, seed: int) -> tuple[dict[str, Any], Target]:
+    """The tree to show, and the target that follows each part's tree."""
+    encoder = Encoder.fit(data)
     features = _features(encoder)
     x = encoder.encode_all(data)[:, list(features)] if features else np.zeros((len(data), 1), np.float32)
     part, scheduled = np.zeros(len(data)) if target.part is None else target.part, target.since_decision == 0
     order = np.random.default_rng(seed).permutation(len(data))
 
-    def imitate(probabilities: Floats, among: Flags) -> _Node:
-        rows = order[among[order]][:_MOST_ROWS]
-        return _imitate(x[rows], probabilities[rows], data.row_patient[rows])
-
     fresh = np.zeros(target.allowed.shape)
     for own in (part == it for it in np.unique(part)):
-        root = imitate(target.probabilities, scheduled & own)
+        rows = order[(scheduled & own)[order]][:_MOST_ROWS]
+        root = _imitate(x[rows], target.probabilities[rows], data.row_patient[rows])
         fresh[own] = root.advice(x[own], target.allowed[own])
     if policy and target.part is not None:
-        root = imitate(Asker(data).advice(policy, target.actions), data.step % policy.hold == 0)
-
-    def describe(node: _Node, rows: Flags) -> dict[str, Any]:
-        if node.cut is None:
-            best = int(node.liking.argmax())
-            return {"action": str(target.actions[best]), "share": rows.mean(), "agreement": node.liking[best]}
-        above, (name, level) = node.cut.above(x), list(features.values())[node.cut.feature]
-        words = _conditions(node.cut, name, level, bool(np.isnan(x[:, node.cut.feature]).any()))
-        sides = zip(words, node.sides, (rows & ~above, rows & above), strict=True)
-        return {"branches": [{"when": when} | describe(side, own) for when, side, own in sides]}
-
+        rows = order[data.step[order] % policy.hold == 0][:_MOST_ROWS]
+        asked = np.bincount(data.episode[rows], minlength=data.episodes) > 0
+        advice = Asker(data.select(asked)).advice(policy, target.actions)[np.cumsum(asked[data.episode])[rows] - 1]
+        root = _imitate(x[rows], advice, data.row_patient[rows])
     following = replace(Target.of(data, target.actions, fresh, scheduled), part=target.part, spread=target.spread)
+    return _described(root, x, np.ones(len(data), bool), list(features.values()), target.actions), following
+
+
+def short_rule(scorer: Scorer, policy: Policy | None, seed: int) -> dict[str, Any]:
+    """The tree that imitates the policy, and its score.
+
+    In a study the tree shown imitates the saved `policy`, and the score is that of the trees of the folds' policies.
+    """
+    tree, following = _as_tree(scorer.data, scorer.target, policy, seed)
     score = scorer.beside(following).result
-    return {"tree": describe(root, np.ones(len(data), bool)), "verdict": verdict(score.gain)} | score._asdict()
+    return {"tree": tree, "verdict": verdict(score.gain)} | score._asdict()

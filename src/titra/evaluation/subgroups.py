@@ -15,7 +15,7 @@ from titra.errors import SettingError
 from titra.evaluation.cuts import AT_MOST, rounded, written
 from titra.evaluation.scoring import Score, Scorer, verdict
 from titra.evaluation.support import FEWEST_PATIENTS
-from titra.parallel import parallel_map
+from titra.parallel import parallel_map, side_by_side
 from titra.progress import stage
 
 _MOST_GROUPS, _MOST_VALUES = 20, 5
@@ -113,4 +113,4 @@ def subgroup_scores(scorer: Scorer, groups: Sequence[Group], seed: int) -> list[
         return about | found._asdict() | {"verdict": verdict(found.gain)}
 
     with stage("Scoring the subgroups", len(groups)) as advance:
-        return parallel_map(score, groups)
+        return parallel_map(score, groups, side_by_side(data.working_memory // 2))

@@ -147,12 +147,13 @@ class Asker:
         if policy.encoder not in self._states:
             x = policy.encoder.encode_all(data)
             barred = [column[:, None] for column in data.allowed_columns.values()]
-            self._states[policy.encoder] = Sample.of(np.hstack([x, *barred], dtype=np.float32), data.action, 1)
+            x = np.hstack([x, *barred], dtype=np.float32) if barred else x
+            self._states[policy.encoder] = Sample.of(x, data.action, 1)
         sample = self._states[policy.encoder]
         allowed = allowed_matrix(data.allowed_columns, actions, len(data))[examples(sample.state)]
         fresh, columns = allowed / allowed.sum(axis=1, keepdims=True), positions(policy.actions, actions)
         if len(able := np.flatnonzero(allowed[:, columns].any(axis=1))):
-            x = sample.states[able, : policy.encoder.width]
+            x = sample.states[able if len(able) < len(fresh) else slice(None), : policy.encoder.width]
             fresh[able] = 0
             fresh[np.ix_(able, columns)] = policy.decide(x, allowed[np.ix_(able, columns)])
         return fresh[sample.state]

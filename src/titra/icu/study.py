@@ -32,7 +32,7 @@ from titra.parallel import distribute, workers
 from titra.progress import show_progress, stage
 from titra.report.sentences import verdict_sentence
 from titra.studies.cache import resumable
-from titra.studies.fits import Job, fit_all, memory_for
+from titra.studies.fits import Job, fit_all
 from titra.studies.result import context_of, plain, study_files
 
 _FEWEST_FOR_A_CONCLUSION = 200
@@ -173,7 +173,7 @@ def _some_patients(data: Trajectories, most_rows: int, seed: int) -> Trajectorie
 
 def _verdicts(policies: dict[str, Policy], test: Trajectories, seed: int) -> dict[str, dict[str, Any]]:
     judge, label = partial(_verdict, seed), "Evaluating the policies"
-    found = distribute(judge, test, policies.values(), label=label, memory=memory_for(test))
+    found = distribute(judge, test, policies.values(), label=label, memory=test.working_memory)
     return dict(zip(policies, found, strict=True))
 
 

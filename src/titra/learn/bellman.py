@@ -13,6 +13,8 @@ from titra.learn.neighbours import Neighbours, Sample
 
 _DONORS = 16
 _MEMORY = 12
+# From this many values, the memory of past sweeps is shorter and in single precision.
+_MANY_VALUES = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,8 +104,9 @@ def settle(sweep: Callable[[Floats], Floats], start: Floats, tolerance: float, s
     Plain repetition needs several sweeps for each step of the horizon. Anderson (1965) mixing of the last few
     needs tens in all, and it starts afresh whenever it loses ground. Returns the values and whether they settled.
     """
-    moves, images = np.zeros((2, _MEMORY, len(start)))
-    gram = np.zeros((_MEMORY, _MEMORY))
+    memory, precision = (_MEMORY, np.float64) if len(start) < _MANY_VALUES else (_MEMORY * 2 // 3, np.float32)
+    moves, images = np.zeros((2, memory, len(start)), precision)
+    gram = np.zeros((memory, memory))
     image = sweep(start)
     move = image - start
     scale = max(scale, np.abs(start).max(), np.abs(image).max())
@@ -115,9 +118,9 @@ def settle(sweep: Callable[[Floats], Floats], start: Floats, tolerance: float, s
             return image, bool(np.abs(image).max() <= 1e9 * scale)
         if size < least:
             best, least = image, size
-        kept = min(stored, _MEMORY)
+        kept = min(stored, memory)
         if kept > 0 and not size < 30 * least:
-            point, stored = best, -_MEMORY
+            point, stored = best, -memory
         elif kept > 0:
             # einsum, unlike BLAS, starts no threads to compete with the kernels'.
             mix = np.linalg.lstsq(gram[:kept, :kept], np.einsum("kn,n->k", moves[:kept], move), rcond=1e-13)[0]
@@ -126,11 +129,11 @@ def settle(sweep: Callable[[Floats], Floats], start: Floats, tolerance: float, s
             point = image
         new_image = sweep(point)
         if stored >= 0:
-            slot = stored % _MEMORY
+            slot = stored % memory
             change = new_image - point - move
             length = np.sqrt(np.einsum("n,n->", change, change)) + 1e-14 * scale
             moves[slot], images[slot] = change / length, (new_image - image) / length
-            gram[slot] = gram[:, slot] = np.einsum("kn,n->k", moves, moves[slot])
+            gram[slot] = gram[:, slot] = np.einsum("kn,n->k", moves, moves[slot], dtype=float)
         elif stored == -1:
             least = np.inf
         stored += 1

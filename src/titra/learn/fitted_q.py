@@ -124,7 +124,7 @@ class _Fit:
 
     def iteration(self, start: _Start) -> Iteration:
         baseline = 0 * start.baseline if self._per_action(start.tuning) else start.baseline
-        return Iteration(self.task, start.process, baseline, self.settings.hold)
+        return Iteration(self.task.data, self.task.discount, start.process, baseline, self.settings.hold)
 
     def forest(self, tuning: Tuning, trees: int, rng: np.random.Generator, targets: Floats) -> FrozenForest:
         sample, share = self.task.sample, self.settings.max_features

@@ -1,15 +1,15 @@
 """What a row's neighbours among other patients say of it, at every scale of smoothing."""
 
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import accumulate, combinations, compress
 from math import log
 
 import numpy as np
 import pandas as pd
 
 from titra.arrays import Floats, Integers
-from titra.forest.trees import average, tabulate_rows
-from titra.learn.neighbours import Neighbours, Sample, joined
+from titra.forest.trees import Grown, average, tabulate_rows
+from titra.learn.neighbours import Neighbours, Sample
 
 FOLDS = 5
 _TREES_FOR_A_ROW = 18
@@ -22,6 +22,17 @@ class _Fold:
     leaves: Integers
     seams: Floats
     table: Floats
+
+    @classmethod
+    def of(
+        cls, states: Integers, forests: list[tuple[Grown, Integers]], others: Sample, target: Floats | None
+    ) -> "_Fold":
+        """Each of the `forests` comes with the leaves of all states."""
+        near = [Neighbours(others, leaves, grown.trees.leaf_count) for grown, leaves in forests]
+        firsts = accumulate((it.leaf_count for it in near), initial=0)
+        tables = [it.table() if target is None else np.hstack([it.table(), it.table(target)]) for it in near]
+        leaves = [it.leaves.take(states, axis=1) + first for it, first in zip(near, firsts, strict=False)]
+        return cls(np.vstack(leaves), np.concatenate([grown.seams for grown, _ in forests]), np.vstack(tables))
 
     def at(self, size: float) -> Floats:
         """A tree that stops at larger nodes is this one with runs of leaves merged."""
@@ -50,20 +61,16 @@ class HeldOut:
         serving = np.array([[fold not in bag or len(members) == 1 for bag in bags] for fold in range(len(members))])
         count = _TREES_FOR_A_ROW // serving[0].sum()
         rows = (np.sort(np.concatenate([members[fold] for fold in bag])) for bag in bags)
-        grown = joined([sample.grow_on(bag, target, count, least, rng) for bag in rows])
-        near = Neighbours.of(sample, grown.trees)
-        first = np.flatnonzero(np.isinf(grown.seams))
-        sizes = np.diff(first, append=len(grown.seams))
+        grown = [sample.grow_on(bag, target, count, least, rng) for bag in rows]
+        leaves = [it.trees.leaves(sample.states) for it in grown]
 
         point, points, parts = np.empty(len(folds), np.intp), 0, []
-        for own, serves in zip(members, np.repeat(serving, count, axis=1), strict=True):
+        for own, serves in zip(members, serving, strict=True):
             others = (folds != folds[own[0]]) | (len(members) == 1)
-            renumbered = (np.cumsum(sizes[serves]) - sizes[serves] - first[serves]).astype(np.int32)
-            known = Neighbours(sample[others], near.leaves[serves] + renumbered[:, None], int(sizes[serves].sum()))
-            table = known.table() if target is None else np.hstack([known.table(), known.table(target[others])])
             codes, states = pd.factorize(sample.state[own])
             point[own], points = points + codes, points + len(states)
-            parts.append(_Fold(known.leaves.take(states, axis=1), grown.seams[np.repeat(serves, sizes)], table))
+            forests = list(compress(zip(grown, leaves, strict=True), serves))
+            parts.append(_Fold.of(states, forests, sample[others], None if target is None else target[others]))
         return cls(point, [least * 3**step for step in range(1 + int(log(max(len(point) / least, 1), 3)))], parts)
 
     def __getitem__(self, rows: Integers) -> "HeldOut":

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from titra.arrays import Flags, Floats, Integers
+from titra.data.trajectories import Trajectories
 from titra.errors import ConvergenceWarning, SettingError
 from titra.learn.bellman import Transitions, settle
 from titra.learn.frozen import FrozenForest
 from titra.learn.improvement import Choice
-from titra.learn.learner import Task
 from titra.progress import stage
 
 TOLERANCE = 1e-6
@@ -23,7 +23,8 @@ TOLERANCE = 1e-6
 class Iteration:
     """The unknown is each row's Bellman target at the moment of a decision, less its state's `baseline`."""
 
-    task: Task
+    data: Trajectories
+    discount: float
     whole: Transitions
     baseline: Floats
     hold: int
@@ -34,18 +35,18 @@ class Iteration:
 
     @cached_property
     def _bounds(self) -> list[Floats]:
-        return [bound - self.baseline for bound in self.task.data.return_bounds(self.task.discount)]
+        return [bound - self.baseline for bound in self.data.return_bounds(self.discount)]
 
     @cached_property
     def _held(self) -> tuple[Integers, Flags]:
         """The action that led to each row, and whether it is still possible there."""
-        data, rows = self.task.data, np.arange(len(self.task.data))
+        data, rows = self.data, np.arange(len(self.data))
         previous = data.action[rows - (data.step > 0)]
         return previous, data.allowed[rows, previous]
 
     def sweep(self, fit: Callable[[Floats], Floats], choice: Choice, targets: Floats) -> Floats:
         """One decision's worth of backups: the persistence backup of Metelli et al. (2020) when it is held."""
-        state = self.task.sample.state
+        state = self.whole.sample.state
         targets = self.process.targets(np.clip(choice.values(fit(targets)), *self._bounds)[state])
         for _ in range(self.hold - 1):
             q, (previous, possible) = fit(targets), self._held
@@ -87,7 +88,7 @@ class Iteration:
         """A copy of `regressor` for each action, refitted at every step on whole values, as published."""
         from sklearn.base import clone
 
-        sample, fitted = self.task.sample, list[Any]()
+        sample, fitted = self.whole.sample, list[Any]()
         x, offset = sample.states[sample.state], self.baseline[sample.state]
 
         def fit(targets: Floats) -> Floats:

@@ -22,6 +22,7 @@ _CELLS_A_TREE = 100_000
 # Cuts are as good from this many rows, as long as the smallest node that is split keeps a handful.
 _ENOUGH_TO_GROW, _ENOUGH_IN_A_NODE = 50_000, 12
 _TREES_A_DRAW = 5
+_MANY_ROWS = 2_000_000
 
 
 def examples(codes: Integers) -> Integers:
@@ -43,7 +44,20 @@ class Sample:
     @classmethod
     def of(cls, x: Floats, action: Integers, actions: int) -> "Sample":
         state, hashes = pd.factorize(hash_rows(x))
-        return cls(x if len(hashes) == len(x) else x[examples(state)], state, action.astype(np.intp), actions)
+        # In a large table, a minority of repeated states would cost more memory in indices than they save.
+        if len(hashes) == len(x) or (len(x) > _MANY_ROWS and 2 * len(hashes) > len(x)):
+            return cls(x, np.arange(len(x)), action.astype(np.intp), actions)
+        return cls(x[examples(state)], state, action.astype(np.intp), actions)
+
+    @cached_property
+    def _distinct(self) -> bool:
+        """Whether the rows are known to share no state, and to be in the order of their states."""
+        return bool(np.all(self.state[1:] > self.state[:-1]))
+
+    @property
+    def one_to_one(self) -> bool:
+        """Whether row i has state i, so that no index between the two needs a search or memory of its own."""
+        return len(self.state) == len(self.states) and self._distinct
 
     def __getitem__(self, rows: Flags | Integers) -> "Sample":
         return replace(self, state=self.state[rows], action=self.action[rows])
@@ -59,6 +73,8 @@ class Sample:
     @cached_property
     def cells(self) -> tuple[Integers, Integers, Integers]:
         """Each row's distinct pair of state and action, then each pair's state and action."""
+        if self._distinct:
+            return self.state if self.one_to_one else np.arange(len(self.state)), self.state, self.action
         cell, pairs = pd.factorize(self.state * self.actions + self.action)
         return cell, pairs // self.actions, pairs % self.actions
 
@@ -73,6 +89,8 @@ class Sample:
 
     def linear_scores(self, targets: Floats | Flags, folds: Integers) -> Floats:
         """[states, outputs]: a linear fit to `targets` that has not seen the state's patient."""
+        if self.one_to_one:
+            return held_out_linear(self.states, np.ascontiguousarray(targets, float), folds, np.ones(len(folds)))
         point = pd.factorize(self.state * (folds.max() + 1) + folds)[0]
         rows, counts = examples(point), np.bincount(point).astype(float)
         means = np.column_stack([np.bincount(point, column) / counts for column in targets.T])
@@ -94,7 +112,7 @@ class Sample:
             return self._grow(target, trees, size, rng, share)
         counts = np.diff([*range(0, trees, _TREES_A_DRAW), trees])
         draws = (np.flatnonzero(rng.random(len(self.state)) < kept) for _ in counts)
-        return joined(
+        return _joined(
             [self.grow_on(rows, target, count, size, rng, share) for rows, count in zip(draws, counts, strict=True)]
         )
 
@@ -116,7 +134,7 @@ class Sample:
         return grow(self.states[state], means, count, trees, rules, rng, action)
 
 
-def joined(forests: Sequence[Grown]) -> Grown:
+def _joined(forests: Sequence[Grown]) -> Grown:
     trees, means, seams, importances = zip(*forests, strict=True)
     return Grown(Trees.join(trees), np.concatenate(means), np.concatenate(seams), np.sum(importances, axis=0))
 
@@ -141,7 +159,9 @@ class Neighbours:
         """The same trees, in which only rows of one `part` are neighbours."""
         parts = int(part.max()) + 1
         state, pairs = pd.factorize(self.sample.state * parts + part)
-        leaves = self.leaves.take(pairs // parts, axis=1) * np.int32(parts) + (pairs % parts).astype(np.int32)
+        leaves = self.leaves.take(pairs // parts, axis=1)
+        leaves *= parts
+        leaves += (pairs % parts).astype(np.int32)
         sample = replace(self.sample, states=self.sample.states[pairs // parts], state=state)
         return Neighbours(sample, leaves, self.leaf_count * parts)
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from titra.arrays import Flags, Integers
 from titra.data.trajectories import Trajectories
-from titra.evaluation.ground import Ground
 from titra.evaluation.intervals import Bootstrap, Estimate, Interval
+from titra.evaluation.modelling import Modeller
 from titra.evaluation.scoring import Scorer
 from titra.evaluation.support import FEWEST_PATIENTS
 from titra.evaluation.target import Asker, Target
@@ -18,7 +18,7 @@ from titra.learn.bellman import sums_ahead
 from titra.learn.learner import Cloning, Learner
 from titra.learn.policy import Policy
 from titra.parallel import distribute, parallel_map
-from titra.studies.fits import Job, fit_all, memory_for
+from titra.studies.fits import Job, fit_all
 
 # Each candidate's gain over usual care, or None where the data cannot say.
 Gains: TypeAlias = Sequence[Estimate | None]
@@ -74,7 +74,7 @@ def nested_choice(data: Trajectories, learners: list[Learner], fold: Integers, s
         _Trial(used & (fold == on), {sum(pair) - on: policies[pair] for pair in pairs if on in pair}, seed)
         for on in folds
     ]
-    memory = memory_for(data) * min(_MOST_ROWS, len(data)) // len(data) // len(folds)
+    memory = data.working_memory * min(_MOST_ROWS, len(data)) // len(data) // len(folds)
     found = distribute(_validate, data, trials, label="Comparing the candidates", memory=memory)
     returns = sums_ahead(data, data.reward, data.discount(learners[0].discount))[data.first]
 
@@ -100,11 +100,11 @@ class _Trial:
 def _validate(data: Trajectories, trial: _Trial) -> dict[int, Gains]:
     own, actions = data.select(trial.episodes), data.actions
     asker, discount = Asker(own), next(iter(trial.policies.values()))[0].discount
-    ground = Ground(own, Target.allowed_among(own, actions), discount, trial.seed)
+    modeller = Modeller(own, Target.allowed_among(own, actions), discount, trial.seed)
 
     def gain(policy: Policy) -> Estimate | None:
         target = Target.of(own, actions, asker.advice(policy, actions), own.step % policy.hold == 0)
-        return Scorer(ground, ground.rough, target).partial_gain()
+        return Scorer(modeller.ground, modeller.rough, target).partial_gain()
 
     return {outer: parallel_map(gain, policies) for outer, policies in trial.policies.items()}
 

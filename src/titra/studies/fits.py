@@ -42,14 +42,8 @@ def fit_all(data: Trajectories, jobs: Sequence[Job], label: str = "Fitting") -> 
         if cache and at in keys and seconds >= _SECONDS_WORTH_KEEPING:
             cache.put(keys[at], found[at])
 
-    distribute(_fit, data, [jobs[at] for at in left], label=label, memory=memory_for(data), finished=finished)
+    distribute(_fit, data, [jobs[at] for at in left], label=label, memory=data.working_memory, finished=finished)
     return [found[at] for at in range(len(jobs))]
-
-
-def memory_for(data: Trajectories) -> int:
-    """Roughly the bytes that one fit or one evaluation needs. A category may become 32 columns."""
-    columns = sum(min(len(it.categories), 32) if isinstance(it, pd.CategoricalDtype) else 1 for it in data.state.dtypes)
-    return len(data) * (600 + 20 * columns + 100 * len(data.actions))
 
 
 def _fit(data: Trajectories, job: Job) -> tuple[list[Policy], float]:
