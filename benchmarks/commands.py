@@ -67,29 +67,32 @@ def log(shape: Shape, seed: int) -> pd.DataFrame:
     return pd.concat([pd.DataFrame(roles), pd.DataFrame(x.reshape(-1, shape.features)).add_prefix("x")], axis=1)
 
 
+def beside_api(line: str) -> str:
+    cost, start = titra_cost(line), time.perf_counter()
+    JOBS[line]()
+    return f"{cost.seconds:.1f} / {time.perf_counter() - start:.2f} / {cost.megabytes:,.0f}"
+
+
+def work(line: str) -> str:
+    cost = titra_cost(line)
+    return f"{cost.cpu_seconds:,.1f} / {cost.megabytes:,.0f}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="+", help="these sizes, in place of the usual shapes")
+    parser.add_argument("--rows", type=int, nargs="+", help="these sizes in place of the shapes, and without the API")
     parser.add_argument("--commands", nargs="+", default=[line.split()[0] for line in JOBS])
-    parser.add_argument("--no-api", action="store_true")
     options = parser.parse_args()
     shapes = {f"{rows:,} rows": Shape(rows) for rows in options.rows} if options.rows else SHAPES
-    jobs = {line: call for line, call in JOBS.items() if line.split()[0] in options.commands}
-    print("Each cell: the command's seconds, the API's seconds, and the command's peak MB.\n")
-    print("| Table |", *(f"`{line.split()[0]}` |" for line in jobs), "\n" + "|---" * (len(jobs) + 1) + "|")
+    lines, cell = [line for line in JOBS if line.split()[0] in options.commands], work if options.rows else beside_api
+    print(f"Each cell: the command's {'CPU seconds' if options.rows else 'seconds, the API seconds'}, and peak MB.\n")
+    print("| Table |", *(f"`{line.split()[0]}` |" for line in lines), "\n" + "|---" * (len(lines) + 1) + "|")
     titra.run_study(titra.read(log(Shape(3_000), 9)), progress=False)
     with TemporaryDirectory() as folder, chdir(folder):
         for name, shape in shapes.items():
             for seed, path in enumerate(["a.parquet", "b.parquet"]):
                 log(shape, seed).to_parquet(path)
-            cells = []
-            for line, call in jobs.items():
-                cost, start = titra_cost(line), time.perf_counter()
-                if not options.no_api:
-                    call()
-                api = "-" if options.no_api else f"{time.perf_counter() - start:.2f}"
-                cells.append(f"{cost.seconds:.1f} / {api} / {cost.megabytes:,.0f} |")
-            print(f"| {name} |", *cells, flush=True)
+            print(f"| {name} |", *(f"{cell(line)} |" for line in lines), flush=True)
 
 
 if __name__ == "__main__":
