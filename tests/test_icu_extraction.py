@@ -208,7 +208,7 @@ def test_a_user_extends_the_items(three, tmp_path):
     items.write_text("Quantity;ItemID;low;high;scale\nTemperature;676 223762;30;43;\nheart_rate;220045;1;200;2\n")
     table = three.stay().chart(676, 30, 37.5).chart(676, 31, 99).table(items=items)
     assert (table.temperature[31], table.heart_rate[31]) == (37.5, 160)
-    for row in ("reward,1,", "x,one,", "x,1,(", "x');--,1,"):
+    for row in ("reward,1,", "x,one,", "x,1,(", "x');--,1,", "Total,451302,", "x,225 668,"):
         items.write_text(f"quantity,itemid,text\n{row}\n")
         with pytest.raises(titra.TableError, match=r"items.csv, column .*, row 2"):
             three.table(items=items)

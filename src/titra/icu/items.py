@@ -47,6 +47,10 @@ def _read(path: Path) -> pd.DataFrame:
     quantity, ids = table.cells[named].fillna("").map(name_key), cells.whole(table.cells[listed].astype("str"))
     usable = quantity.str.fullmatch(r"[a-z][a-z0-9_]*") & ~quantity.str.fullmatch(_RESERVED)
     table.check(named, ~usable.to_numpy(), "cannot name a quantity. Use letters, digits and _, and a name of its own.")
+    total = quantity.str.fullmatch(r"(grand_|sub)?totals?|sum")
+    table.check(named, total.to_numpy(), "looks like a row of totals. Delete the row, or rename the quantity.")
+    problem = "could be one item id or two. Write one without the space, or two in a row each."
+    table.check(listed, ids.str.fullmatch(r"22\d \d{3}").to_numpy(), problem)
     problem = "is not a list of item ids. Give whole numbers with spaces between."
     table.check(listed, ~ids.str.fullmatch(r"\d{1,9}(\s+\d{1,9})*").to_numpy(), problem)
     rules = pd.DataFrame({"quantity": quantity.to_numpy(), "itemid": ids.str.split().to_numpy()})
