@@ -1,12 +1,14 @@
 """The ways in which a large table saves memory, forced on small ones."""
 
 import gc
+import json
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import titra
+from titra.data import reading
 from titra.evaluation import modelling
 from titra.learn import bellman, neighbours
 from titra.learn.neighbours import Sample
@@ -15,8 +17,8 @@ from titra.synthetic import Dosing, following
 
 @pytest.fixture
 def as_large(monkeypatch):
-    monkeypatch.setattr(bellman, "_MANY_VALUES", 0)
-    monkeypatch.setattr(neighbours, "_MANY_ROWS", 0)
+    for module in bellman, neighbours, reading:
+        monkeypatch.setattr(module, "MANY_ROWS", 0)
     monkeypatch.setattr(modelling, "_MOST_LEAF_VISITS", 0)
 
 
@@ -43,13 +45,15 @@ def test_cells_name_each_rows_state_and_action_once(rows):
     assert not pd.MultiIndex.from_arrays([state, action]).has_duplicates
 
 
-def test_the_savings_still_find_the_truth(as_large):
+def test_the_savings_still_find_the_truth(as_large, tmp_path):
     ward = Dosing()
     log = ward.log(1_500, 3).drop(columns="propensity")
     result = titra.run_study(titra.read(log), candidates=[titra.FittedQ()], progress=False)
     truth = np.mean([ward.value(following(it.recommend, ward.actions), 4_000) for it in result.fold_policies])
     assert result.verdict == "better"
     assert result.value.low < truth < result.value.high
+    result.save(tmp_path)
+    assert json.loads((tmp_path / "results.json").read_bytes())["verdict"] == "better"
 
 
 def test_a_study_leaves_no_working_arrays_to_the_garbage_collector():

@@ -1,4 +1,4 @@
-"""Names for the arrays that pass between modules."""
+"""Names for the arrays that pass between modules, and the length from which they are economised."""
 
 from typing import Any, TypeAlias
 
@@ -9,3 +9,5 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Integers: TypeAlias = NDArray[np.integer[Any]]
 Flags: TypeAlias = NDArray[np.bool_]
 Array: TypeAlias = NDArray[Any]
+
+MANY_ROWS = 2_000_000

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.types import is_numeric_dtype
 
-from titra.arrays import Flags, Floats, Integers
+from titra.arrays import MANY_ROWS, Flags, Floats, Integers
 from titra.data import cells
 from titra.data.actions import columns_for_actions, positions, read_actions, read_allowed
 from titra.data.audit import audit
@@ -108,7 +108,11 @@ def read(
     # The audit needs memory of its own.
     del table
     pa.default_memory_pool().release_unused()
-    return replace(data, findings=audit(data, vouched, coded, alike))
+    data = replace(data, findings=audit(data, vouched, coded, alike))
+    if len(data) <= MANY_ROWS:
+        return data
+    # Only the audit looks at more digits.
+    return replace(data, state=data.state.astype(dict.fromkeys(data.state.select_dtypes(float), np.float32)))
 
 
 def _state(table: Table, names: list[str], coded: list[str], rows: Integers) -> pd.DataFrame:

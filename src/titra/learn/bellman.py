@@ -6,15 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from titra.arrays import Floats, Integers
+from titra.arrays import MANY_ROWS, Floats, Integers
 from titra.data.trajectories import Trajectories
 from titra.learn.held_out import held_out_means
 from titra.learn.neighbours import Neighbours, Sample
 
 _DONORS = 16
 _MEMORY = 12
-# From this many values, the memory of past sweeps is shorter and in single precision.
-_MANY_VALUES = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,13 +60,17 @@ class Transitions:
 
     def usual_care_values(self, folds: Integers, rng: np.random.Generator) -> Floats:
         """The prognosis of each distinct state under the logged actions."""
-        near = Neighbours.of(self.sample.merged, self.sample.merged.grow(self.returns, 10, 20, rng).trees)
+        return held_out_means(self.sample, self._usual_care_targets(rng), folds, rng)
+
+    def _usual_care_targets(self, rng: np.random.Generator) -> Floats:
+        merged = self.sample.merged
+        near = Neighbours.of(merged, merged.grow(self.returns, 10, merged.smallest_node(20), rng).trees)
 
         def sweep(targets: Floats) -> Floats:
             return self.targets((near.sums(targets) / near.counts)[self.sample.state, 0])
 
         targets, settled = settle(sweep, self.returns, 1e-3)
-        return held_out_means(self.sample, targets if settled else self.returns, folds, rng)
+        return targets if settled else self.returns
 
 
 def sums_ahead(data: Trajectories, values: Floats, discount: float) -> Floats:
@@ -104,7 +106,7 @@ def settle(sweep: Callable[[Floats], Floats], start: Floats, tolerance: float, s
     Plain repetition needs several sweeps for each step of the horizon. Anderson (1965) mixing of the last few
     needs tens in all, and it starts afresh whenever it loses ground. Returns the values and whether they settled.
     """
-    memory, precision = (_MEMORY, np.float64) if len(start) < _MANY_VALUES else (_MEMORY * 2 // 3, np.float32)
+    memory, precision = (_MEMORY, np.float64) if len(start) <= MANY_ROWS else (_MEMORY * 2 // 3, np.float32)
     moves, images = np.zeros((2, memory, len(start)), precision)
     gram = np.zeros((memory, memory))
     image = sweep(start)

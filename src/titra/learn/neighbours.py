@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from titra.arrays import Flags, Floats, Integers
+from titra.arrays import MANY_ROWS, Flags, Floats, Integers
 from titra.data.actions import one_hot
 from titra.forest.growing import Rules
 from titra.forest.trees import Grown, Trees, average, grow, tabulate, tabulate_rows
@@ -22,7 +22,6 @@ _CELLS_A_TREE = 100_000
 # Cuts are as good from this many rows, as long as the smallest node that is split keeps a handful.
 _ENOUGH_TO_GROW, _ENOUGH_IN_A_NODE = 50_000, 12
 _TREES_A_DRAW = 5
-_MANY_ROWS = 2_000_000
 
 
 def examples(codes: Integers) -> Integers:
@@ -45,7 +44,7 @@ class Sample:
     def of(cls, x: Floats, action: Integers, actions: int) -> "Sample":
         state, hashes = pd.factorize(hash_rows(x))
         # In a large table, a minority of repeated states would cost more memory in indices than they save.
-        if len(hashes) == len(x) or (len(x) > _MANY_ROWS and 2 * len(hashes) > len(x)):
+        if len(hashes) == len(x) or (len(x) > MANY_ROWS and 2 * len(hashes) > len(x)):
             return cls(x, np.arange(len(x)), action.astype(np.intp), actions)
         return cls(x[examples(state)], state, action.astype(np.intp), actions)
 
