@@ -35,6 +35,7 @@ bench: $(READY) .peers/.ready
 	$(BIN)/python benchmarks/training.py --peer $(PEER)
 	$(BIN)/python benchmarks/advice.py
 	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/commands.py --rows 100000 1000000
 	$(BIN)/python benchmarks/epilepsy_speed.py --peer $(PEER)
 	$(BIN)/python benchmarks/epilepsy_closed_loop.py
 	$(BIN)/python benchmarks/gait_speed.py

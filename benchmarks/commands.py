@@ -35,8 +35,8 @@ class Shape(NamedTuple):
 
 SHAPES = {
     "1,000 rows": Shape(1_000),
-    "20,000 rows": Shape(20_000),
-    "200,000 rows": Shape(200_000),
+    "10,000 rows": Shape(),
+    "100,000 rows": Shape(100_000),
     "2 features": Shape(features=2),
     "500 features": Shape(features=500),
     "25 actions": Shape(actions=25),

@@ -27,5 +27,5 @@ def titra_cost(line: str) -> Cost:
 if __name__ == "__main__":
     start = time.perf_counter()
     _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
-    print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000)
+    print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
     sys.exit(os.waitstatus_to_exitcode(status))
