@@ -1,10 +1,11 @@
 """Trees that have been grown on one round of Bellman targets, and are refilled with later ones."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from titra.arrays import Floats
+from titra.arrays import Floats, Integers
 from titra.forest.trees import Trees
 from titra.learn.improvement import Layer
 from titra.learn.neighbours import Neighbours, Sample, shrunk_means
@@ -12,11 +13,31 @@ from titra.learn.tuning import NO_SHRINKAGE, Smoothing
 
 
 @dataclass(frozen=True, eq=False)
+class _PerAction:
+    """As `Neighbours`, where each action has its own rows in its own trees."""
+
+    sample: Sample
+    parts: list[tuple[Integers, Neighbours]]
+
+    def sums(self, values: Floats) -> Floats:
+        return np.hstack([near.sums(values[rows]) for rows, near in self.parts])
+
+    @cached_property
+    def counts(self) -> Floats:
+        return np.hstack([near.counts for _, near in self.parts])
+
+    def table(self, values: Floats | None = None) -> Floats:
+        """Over all the trees, and scaled so that their mean is the mean over the action's own."""
+        tables = (near.table(None if values is None else values[rows]) for rows, near in self.parts)
+        return np.vstack([it * own for it, own in zip(tables, len(self.parts) * np.eye(len(self.parts)), strict=True)])
+
+
+@dataclass(frozen=True, eq=False)
 class FrozenForest:
     """One layer of trees, which fits whatever the `coarser` ones leave."""
 
     trees: Trees
-    near: Neighbours
+    near: Neighbours | _PerAction
     shrinkage: float
     coarser: "FrozenForest | None" = None
 
@@ -43,11 +64,12 @@ class FrozenForest:
         cls, sample: Sample, targets: Floats, size: int, count: int, share: float, rng: np.random.Generator
     ) -> "FrozenForest":
         """A forest for each action, as Ernst, Geurts and Wehenkel grew them."""
-        taken = (sample.action == action for action in range(sample.actions))
-        parts = [sample[rows].merged.grow(targets[rows], count, size, rng, share).trees for rows in taken]
-        trees = Trees.join(parts)
-        owner = np.repeat(np.arange(sample.actions), [part.leaf_count for part in parts])
-        return cls(trees, replace(Neighbours.of(sample, trees), owner=owner), NO_SHRINKAGE)
+        forests, parts = [], []
+        for rows in (np.flatnonzero(sample.action == action) for action in range(sample.actions)):
+            own = sample[rows].merged
+            forests.append(own.grow(targets[rows], count, size, rng, share).trees)
+            parts.append((rows, Neighbours.of(own, forests[-1])))
+        return cls(Trees.join(forests), _PerAction(sample, parts), NO_SHRINKAGE)
 
     @property
     def variance(self) -> Floats:

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from titra.arrays import MANY_ROWS, Flags, Floats, Integers
-from titra.data.actions import one_hot
 from titra.forest.growing import Rules
 from titra.forest.trees import Grown, Trees, average, grow, tabulate, tabulate_rows
 from titra.learn.hashing import hash_rows
@@ -140,15 +139,11 @@ def _joined(forests: Sequence[Grown]) -> Grown:
 
 @dataclass(frozen=True, eq=False)
 class Neighbours:
-    """`leaves[tree, state]` places each of the sample's distinct states in a frozen forest.
-
-    Where each action has its own trees, `owner[leaf]` is the one action that a leaf speaks for.
-    """
+    """`leaves[tree, state]` places each of the sample's distinct states in a frozen forest."""
 
     sample: Sample
     leaves: Integers
     leaf_count: int
-    owner: Integers | None = None
 
     @classmethod
     def of(cls, sample: Sample, trees: Trees) -> "Neighbours":
@@ -168,11 +163,7 @@ class Neighbours:
         """[leaves, actions]: the sum of the rows' `values`, or without them the count of rows."""
         cell, state, action = self.sample.cells
         totals = np.bincount(cell, values).astype(float, copy=False)
-        table = tabulate(self.leaves, state, action, totals, (self.leaf_count, self.sample.actions))
-        if self.owner is not None:
-            # Scaled so that the mean over all trees is the mean over the action's own.
-            table *= one_hot(self.owner, self.sample.actions) * self.sample.actions
-        return table
+        return tabulate(self.leaves, state, action, totals, (self.leaf_count, self.sample.actions))
 
     def sums(self, values: Floats | None = None) -> Floats:
         """[states, actions]: the sum of `values` over each state's neighbours."""
