@@ -1,5 +1,6 @@
 """Trees that have been grown on one round of Bellman targets, and are refilled with later ones."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,7 +18,7 @@ class _PerAction:
     """As `Neighbours`, where each action has its own rows in its own trees."""
 
     sample: Sample
-    parts: list[tuple[Integers, Neighbours]]
+    parts: Sequence[tuple[Integers, Neighbours]]
 
     def sums(self, values: Floats) -> Floats:
         return np.hstack([near.sums(values[rows]) for rows, near in self.parts])
