@@ -4,6 +4,7 @@ import json
 import re
 from html import unescape
 
+import matplotlib
 import pytest
 
 import titra
@@ -49,8 +50,15 @@ def test_the_browser_notices_each_kind_of_fault(tmp_path):
         "<svg width='50'><text y='20' font-size='5'>a</text><text x='40' y='40'>long</text></svg></main>"
     )
     found = "\n".join(faults(tmp_path / "bad.html"))
-    for fault in ("requests", "logs", 'at 375: DIV "wide" is wider', '"a" is too small', '"long" leaves'):
+    for fault in ("requests", "logs", 'at 375: DIV "wide" is wider', '"a" is too small', '"long" leaves', "relies on"):
         assert fault in found
+
+
+def test_a_report_is_the_same_under_the_user_s_own_matplotlib_settings(folder):
+    results = json.loads((folder / "study" / "results.json").read_bytes())
+    with matplotlib.rc_context({"font.family": "monospace", "xtick.labelsize": 30}):
+        theirs = render(results)
+    assert theirs == render(results)
 
 
 def test_names_stay_text_in_every_section_and_figure(folder):

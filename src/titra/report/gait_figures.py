@@ -34,7 +34,7 @@ _FREQUENCY, _AMPLITUDE, _STRIDE = "Cycles a stride", "|FFT| / √N (s)", "Stride
 
 def errors(results: Results) -> Figure:
     """Every subject's error by each method, on the features that were searched and on those that were not."""
-    figure = Figure((WIDTH, 0.6 + 1.3 * len(results["roles"])))
+    figure = Figure((WIDTH, 0.6 + 1.45 * len(results["roles"])))
     panels = figure.subplots(len(results["roles"]), 2, sharex="col", sharey=True, squeeze=False)
     for row, (name, role) in zip(panels, results["roles"].items(), strict=True):
         subjects = [it["methods"] for it in results["subjects"] if it["role"] == name]
@@ -44,11 +44,11 @@ def errors(results: Results) -> Figure:
                 axes.barh(place, role["methods"][method][key] or 0, 0.7, color=colour, alpha=0.6)
                 spread = place + np.linspace(-0.2, 0.2, len(subjects))
                 axes.plot([it[method][key] for it in subjects], spread, ".", color=USUAL, ms=3)
-            axes.set_title(f"{ROLES[name]}: {title}")
+            axes.set_title(f"{ROLES[name]}:\n{title}")
             axes.tick_params(axis="y", length=0)
     panels[0, 0].set(yticks=range(len(METHODS)), yticklabels=METHODS.values(), ylim=(len(METHODS) - 0.4, -0.6))
     for axes in panels[-1]:
-        axes.set_xlabel("Mean error\n(between-subject SD)")
+        axes.set_xlabel("Mean error (SD\nbetween subjects)")
     return figure
 
 
@@ -86,7 +86,7 @@ def spectra(results: Results) -> Figure:
     for axes, (name, role) in zip(panels, results["roles"].items(), strict=True):
         _spectrum(axes, role["base"], "real", lw=1.8, alpha=0.45)
         _spectrum(axes, role["base"], "simulated", lw=0.7)
-        axes.set_title(f"{ROLES[name]}: {short(role['base']['subject'], 20)}")
+        axes.set_title(f"{ROLES[name]}:\n{short(role['base']['subject'], 20)}")
         axes.label_outer()
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return figure

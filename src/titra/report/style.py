@@ -7,8 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from markupsafe import Markup
-from matplotlib import rc_context
+from matplotlib import style
 from matplotlib.figure import Figure
+
+from titra.report.fonts import FAMILY, with_fonts
 
 # Okabe and Ito's colours, which survive colour blindness and a grey printer.
 POLICY, USUAL, OTHER, WARNING = "#0072B2", "#3B3B3B", "#8A8F98", "#D55E00"
@@ -26,14 +28,15 @@ _SETTINGS: Any = {
     "axes.titleweight": "bold",
     "axes.formatter.useoffset": False,
     "figure.constrained_layout.use": True,
-    "font.family": "sans-serif",
-    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "font.family": FAMILY,
     "font.size": 9,
     "legend.frameon": False,
+    # The layout makes no room for a title's width, so the frame follows what was drawn.
+    "savefig.bbox": "tight",
+    "savefig.pad_inches": 0.04,
     "svg.fonttype": "none",
     # A dollar sign in a user's label is a dollar sign.
     "text.parse_math": False,
-    "text.usetex": False,
     "xtick.major.width": 0.7,
     "ytick.major.width": 0.7,
 }
@@ -47,7 +50,7 @@ def short(label: str, most: int = 28) -> str:
 
 def svg(draw: Callable[[dict[str, Any]], Figure | None], results: dict[str, Any]) -> Markup | None:
     """The figure that `draw` makes of the results, if it makes one."""
-    with rc_context(_SETTINGS | {"svg.hashsalt": draw.__name__}), warnings.catch_warnings():
+    with style.context(["default", _SETTINGS, {"svg.hashsalt": draw.__name__}]), warnings.catch_warnings():
         # The browser sets the text, with fonts that Matplotlib need not have.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = draw(results)
@@ -55,4 +58,4 @@ def svg(draw: Callable[[dict[str, Any]], Figure | None], results: dict[str, Any]
             return None
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-    return Markup(text.getvalue()[text.getvalue().index("<svg") :])
+    return Markup(with_fonts(text.getvalue()[text.getvalue().index("<svg") :]))
