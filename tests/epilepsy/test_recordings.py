@@ -155,6 +155,13 @@ class TestEdf:
         with pytest.raises(RecordingError, match=r"2 channels\. Choose one with --channel.*'CA1', 'EC'"):
             read_log(write_edf(tmp_path / "a.edf", names=["CA1", "EC"]))
 
+    def test_a_number_that_is_another_channel_s_name_is_ambiguous(self, tmp_path):
+        path = write_edf(tmp_path / "a.edf", names=["Fp1", "F3", "1", "2", "5", "9"])
+        with pytest.raises(RecordingError, match=r"ambiguous.*'Fp1'.*number 3.*number:1 or name:1"):
+            open_recording(path, channel=1)
+        meant = {"number:1": "Fp1", "name:1": "1", "3": "1", "5": "5", "9": "9", "name:f3": "F3"}
+        assert {wanted: open_recording(path, channel=wanted).channel for wanted in meant} == meant
+
     def test_markers_of_starts_and_ends(self, tmp_path):
         marks = [(10, "Stim 0.5 Hz on"), (40, "LFS"), (70, "stim off"), (20, "Seizure onset"), (25, "seizure_end")]
         path = write_edf(tmp_path / "a.edf", [(at, None, text) for at, text in marks])
@@ -277,6 +284,13 @@ class TestLabels:
         events = labelled(content, name).events
         assert (events.seizures.tolist(), events.stimulation.tolist()) == ([[31.5, 36.5]], [[20, 40, 0.5]])
 
+    def test_events_that_start_before_the_recording_are_clipped_to_it(self, labelled):
+        events = labelled(HEADER + "-20\t35\tseizure\tn/a\n-100\t130\tstimulation\t1\n").events
+        assert (events.seizures.tolist(), events.stimulation.tolist()) == ([[0, 15]], [[0, 30, 1]])
+        with pytest.warns(DataWarning, match="1 of 2 seizure periods are left out"):
+            log = labelled(HEADER + "-20\t5\tseizure\tn/a\n20\t4\tseizure\tn/a\n")
+        assert log.time[log.seizure].tolist() == [22, 24]
+
     def test_a_header_alone_says_that_nothing_happened(self, labelled):
         assert set(labelled(HEADER).table()["reward"]) == {0}
         with pytest.raises(RecordingError, match="no column 'onset'"):
@@ -292,7 +306,6 @@ class TestLabels:
         [
             ("31500\t5000\tseizure\t", "lies outside a.edf, which ends at 120 s"),
             ("100\t50\tstimulation\t1", "lies outside"),
-            ("-20\t30\tseizure\t", "lies outside"),
             ("20\t20\tstimulation\tn/a", "at 20 s has no frequency"),
             ("20\tn/a\tseizure\t", "has no duration"),
             ("20\t-3\tseizure\t", "column 'duration', row 2"),

@@ -4,7 +4,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from titra.data.files import load_table
 from titra.data.names import listing, name_key
 from titra.data.table import Table
 from titra.epilepsy.formats import edf
-from titra.epilepsy.formats.recording import Annotation
+from titra.epilepsy.formats.recording import Annotation, Recording
 from titra.errors import DataWarning, NoRowsError, RecordingError, SettingError
 
 _HERTZ = r"(\d+(?:[.,]\d+)?) ?(?:hz)?"
@@ -61,14 +61,30 @@ class Events:
         so_far = np.cumsum(np.diff(self.seizures) * [0, 1])
         return np.interp(until, self.seizures.ravel(), so_far)
 
-    def require_within(self, end: float, slack: float, recording: Path) -> None:
-        for kind, periods in {"seizure": self.seizures, "stimulation": self.stimulation}.items():
-            for start, stop in periods[:, :2]:
-                if start < -slack or start >= end or end + slack < stop < np.inf:
+    def within(self, recording: Recording, end: float, slack: float) -> "Events":
+        """Clipped to the recording. Only after a crash may an event outlast it, since that suggests other units."""
+
+        def clipped(kind: str, periods: Floats) -> Floats:
+            for start, stop in () if recording.unfinished else periods[:, :2]:
+                if kind == "seizure" and stop == np.inf:
+                    raise RecordingError(f"{self.source}: the seizure at {start:g} s never ends. Mark its end.")
+                if start >= end or end + slack < stop < np.inf:
                     raise RecordingError(
-                        f"{self.source}: the {kind} from {start:g} s to {stop:g} s lies outside {recording.name}, "
-                        f"which ends at {end:g} s. Give times in seconds from its first sample."
+                        f"{self.source}: the {kind} from {start:g} s to {stop:g} s lies outside "
+                        f"{recording.path.name}, which ends at {end:g} s. Give times in seconds from its first sample."
                     )
+            if (outside := (periods[:, 1] <= 0) | (periods[:, 0] >= end)).any():
+                message = (
+                    f"{self.source}: {outside.sum():,} of {len(periods):,} {kind} periods are left out, because they "
+                    f"lie before or after {recording.path.name}. The first starts at {periods[outside][0, 0]:g} s."
+                )
+                warnings.warn(message, DataWarning, stacklevel=2)
+            times = periods[~outside, :2].clip(0, end if recording.unfinished else np.inf)
+            return np.column_stack([times, periods[~outside, 2:]])
+
+        return replace(
+            self, seizures=clipped("seizure", self.seizures), stimulation=clipped("stimulation", self.stimulation)
+        )
 
     def to_bytes(self) -> bytes:
         """A BIDS-style events file."""
@@ -107,7 +123,7 @@ def read_events(
     if file is None:
         seizures, stimulation = _periods(str(signal), marks, words)
         return Events(str(signal), seizures, stimulation) if len(seizures) or len(stimulation) else None
-    listed, model_labelled = _read_file(file)
+    listed, model_labelled = _read_file(file, signal)
     seizures, stimulation = _periods(str(file), listed, words)
     if not len(seizures) or not len(stimulation):
         own = _periods(str(signal), marks, words, seizures=not len(seizures), stimulation=not len(stimulation))
@@ -131,12 +147,12 @@ def _refuse(source: str, marks: list[_Mark]) -> None:
         )
 
 
-def _read_file(path: Path) -> tuple[list[_Mark], bool]:
+def _read_file(path: Path, signal: Path) -> tuple[list[_Mark], bool]:
     """The file's rows, and whether a model wrote some of them."""
     if not path.is_file():
         raise RecordingError(f"{path} is not a file. Check the path of the events.")
-    if path.suffix.lower() in (".edf", ".bdf"):
-        return [_Mark(*annotation) for annotation in edf.read_annotations(path)], False
+    if path.suffix.lower() in edf.ENDINGS:
+        return [_Mark(*annotation) for annotation in edf.read_annotations(path, signal)], False
     if path.suffix.lower() in (".seizures", ".atr"):
         from titra.epilepsy.formats.physionet import read_annotations
 
@@ -211,8 +227,6 @@ def _paired(source: str, marks: list[tuple[_Mark, str | None]], kind: str) -> Fl
         if under_way:
             periods[-1][1] = mark.onset
         periods.append([mark.onset, mark.onset + (mark.duration or np.inf), mark.frequency])
-    if periods and periods[-1][1] == np.inf and kind == "seizure":
-        raise RecordingError(f"{source}: the seizure at {periods[-1][0]:g} s never ends. Mark its end.")
     return np.reshape(periods, (-1, 3))
 
 

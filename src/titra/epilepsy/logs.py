@@ -154,7 +154,7 @@ def read_log(
             f"{framing.window + framing.step:g} s. Record for longer, or shorten --window and --step."
         )
     if labels:
-        labels.require_within(end, framing.step, path)
+        labels = labels.within(recording, end, framing.step)
 
     lost = np.isin(np.concatenate(faults), _LOST)
     starts = (np.concatenate(fresh) | np.roll(lost, 1))[~lost]

@@ -23,7 +23,7 @@ def read(path: Path, channel: str | None, sampling_rate: float) -> Recording:
         layout = Layout.of(path, None)
     names = [name.strip() for name in layout.names]
     clock = next((at for at, name in enumerate(names) if CLOCK.match(name)), None)
-    column = choose_channel(path, ["-" if at == clock and not channel else it for at, it in enumerate(names)], channel)
+    column = choose_channel(path, names, channel, clock)
 
     def chunks() -> Iterator[Floats]:
         timeline, first_row = _Timeline(path, sampling_rate), layout.first_row
