@@ -184,6 +184,18 @@ def test_groups_come_from_names_unless_a_table_lists_the_subject(tmp_path):
             groups()
 
 
+@pytest.mark.parametrize("mark", "\t,;")
+def test_a_subjects_table_s_rows_may_end_in_any_number_of_empty_cells(tmp_path, mark):
+    for seed in (1, 2, 3):
+        (tmp_path / f"s{seed}.txt").write_text(lines(plain_strides(seed)))
+    table = "subject|group||\ns1|control||\ns2|park||||\ns3|park\n||||||\n".replace("|", mark)
+    (tmp_path / "subjects.txt").write_text(table)
+    assert [walk.group for walk in gait.read(tmp_path).walks] == ["control", "park", "park"]
+    (tmp_path / "subjects.txt").write_text(table.replace(f"park{mark * 4}", f"park{mark * 4}stray"))
+    with pytest.raises(TableError, match="row 3: 6 cells"):
+        gait.read(tmp_path)
+
+
 def test_two_files_of_one_subject_are_not_mixed_up(tmp_path):
     for name in ["a.csv", "a.txt", "b.csv"]:
         (tmp_path / name).write_text(lines(LEFT))

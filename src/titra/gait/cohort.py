@@ -13,6 +13,7 @@ import pandas as pd
 from titra.data.files import PARQUET, WORKBOOKS
 from titra.data.names import listing
 from titra.errors import DataWarning, TableError
+from titra.gait.copies import find_copies
 from titra.gait.features import all_features, named
 from titra.gait.groups import Groups
 from titra.gait.records import Reader
@@ -120,6 +121,9 @@ def read(
         warnings.warn(message, DataWarning, stacklevel=2)
     for subject, reason in left_out:
         warnings.warn(f"{subject} is left out. {reason}", DataWarning, stacklevel=2)
+    for copies in find_copies(walks):
+        message = f"{listing([it.subject for it in copies])} are the same walk. Keep the one whose name is right."
+        warnings.warn(message, DataWarning, stacklevel=2)
     # The reasons go into reports, which have no use for this machine's folders.
     brief = tuple(it._replace(reason=it.reason.replace(f"{source}{os.sep}", "")) for it in left_out)
     return Cohort(source.resolve().name, foot, walks, brief)

@@ -10,6 +10,7 @@ from titra.arrays import Floats
 from titra.data.names import listing
 from titra.errors import DataWarning, SettingError
 from titra.gait.cohort import Cohort, LeftOut
+from titra.gait.copies import find_copies
 from titra.gait.features import SEARCHED, all_features
 from titra.gait.groups import ROLES
 from titra.gait.walk import Walk
@@ -51,7 +52,7 @@ def _within(strides: Floats) -> Floats:
 def assign(
     cohort: Cohort, groups: dict[str, str | None], bases: dict[str, str | None]
 ) -> tuple[list[Role], list[LeftOut]]:
-    """The roles that have subjects, and the subjects that have no group. `groups` and `bases` are by role."""
+    """The roles that have subjects, and the subjects that are left out. `groups` and `bases` are by role."""
     present = list(dict.fromkeys(walk.group for walk in cohort.walks if walk.group))
     ungrouped = [walk.subject for walk in cohort.walks if not walk.group]
     remedy = "Name the files as control1 and park1, or give --subjects, a table with the columns subject and group."
@@ -63,17 +64,36 @@ def assign(
     if len(set(named)) < len(named):
         raise SettingError(f"The group {named[0]!r} cannot be both the healthy and the patients. Name two groups.")
 
-    roles = []
+    roles, copies = [], _copies(cohort)
     for name, group in groups.items():
+        if bases[name] in copies:
+            raise SettingError(f"{bases[name]!r} cannot be the base. {copies[str(bases[name])]}")
         accepted = {group.strip().casefold()} if group else set(ROLES[name]).difference(named)
-        walks = tuple(walk for walk in cohort.walks if walk.group in accepted)
+        walks = tuple(walk for walk in cohort.walks if walk.group in accepted and walk.subject not in copies)
         if walks or bases[name]:
             roles.append(Role.of(name, walks, bases[name]))
     choice = f"The groups are {listing(present)}: name them with --healthy and --patients."
+    if not roles and copies:
+        raise SettingError(f"No subject is left to fit, since {listing(list(copies))} are copies. Give distinct walks.")
     if not roles:
         raise SettingError(f"No group is known as healthy or as patients. {choice}")
     if len(roles) < len(groups):
         warnings.warn(f"The study has only the {roles[0].name}. {choice}", DataWarning, stacklevel=3)
     if ungrouped:
         warnings.warn(f"Left out for want of a group: {listing(ungrouped, 100)}. {remedy}", DataWarning, stacklevel=3)
-    return roles, [LeftOut(subject, f"It has no group. {remedy}") for subject in ungrouped]
+    for subject, reason in copies.items():
+        warnings.warn(f"{subject} is left out. {reason}", DataWarning, stacklevel=3)
+    reasons = dict.fromkeys(ungrouped, f"It has no group. {remedy}") | copies
+    return roles, [LeftOut(*it) for it in reasons.items()]
+
+
+def _copies(cohort: Cohort) -> dict[str, str]:
+    """The subjects to leave out, and why. Within a group the first copy stays. Across groups, none can be trusted."""
+    reasons = {}
+    for walks in find_copies([walk for walk in cohort.walks if walk.group]):
+        one_group = len({walk.group for walk in walks}) == 1
+        for walk in walks[1:] if one_group else walks:
+            others = listing([it.subject for it in walks if it is not walk])
+            doubt = "" if one_group else ", so its group is in doubt"
+            reasons[walk.subject] = f"It is the same walk as {others}{doubt}. Keep the one whose name is right."
+    return reasons

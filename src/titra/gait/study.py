@@ -45,7 +45,7 @@ def run_study(
         raise SettingError(f"run_study takes what titra.gait.read returns, not {type(cohort).__name__}.")
     require_whole("seed", seed, 0)
     search = search or Search()
-    roles, ungrouped = assign(
+    roles, left_out = assign(
         cohort, {"healthy": healthy, "patients": patients}, {"healthy": healthy_base, "patients": patient_base}
     )
     with workers(jobs), show_progress(progress), on_cluster(scheduler):
@@ -71,7 +71,7 @@ def run_study(
             for role, (_, record) in zip(roles, trained, strict=True)
         },
         "subjects": subjects,
-        "data": {"name": cohort.name, "groups": _groups(cohort), "left_out": [*cohort.left_out, *ungrouped]},
+        "data": {"name": cohort.name, "groups": _groups(cohort), "left_out": [*cohort.left_out, *left_out]},
         "settings": settings | {"long_run": LONG_RUN},
         "versions": versions("jax", "numpy", "optax", "pymoo"),
     }

@@ -1,0 +1,32 @@
+"""One walk under several names, though a copy may be rounded, cut shorter or saved in other units."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from titra.gait.walk import Walk
+
+# Copies agree in this many strides running. A stride agrees by chance about 4 times in 10 at most, and 0.4^40 = 1e-16.
+_RUN, _PROBE_EVERY = 40, 10
+# Seconds: what rounding to hundredths can change.
+_ROUNDING = 0.0051
+
+
+def find_copies(walks: Sequence[Walk]) -> list[tuple[Walk, ...]]:
+    """Each set of walks that are one, in the order given."""
+    from scipy.cluster.hierarchy import DisjointSet
+    from scipy.spatial import KDTree
+
+    if len(walks) < 2:
+        return []
+    runs = [sliding_window_view(walk.strides, _RUN) for walk in walks]
+    probes = KDTree(np.vstack([it[::_PROBE_EVERY] for it in runs]))
+    owners = np.repeat(range(len(walks)), [len(it[::_PROBE_EVERY]) for it in runs])
+    sets = DisjointSet(range(len(walks)))
+    for place, own in enumerate(runs):
+        # Very steady walkers agree closely by chance, so the tolerance shrinks with the change from stride to stride.
+        tolerance = np.minimum(_ROUNDING, np.diff(own).std(axis=1) / 2)
+        for other in {owners[probe] for near in probes.query_ball_point(own, tolerance, p=np.inf) for probe in near}:
+            sets.merge(place, int(other))
+    return [tuple(walks[place] for place in it) for it in sorted(map(sorted, sets.subsets())) if len(it) > 1]
