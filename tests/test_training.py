@@ -82,6 +82,25 @@ def test_the_users_own_precision_changes_nothing():
     assert to_bytes(changed) == to_bytes(learner.fit(data))
 
 
+LOOK_UP = """
+import os, jax, titra
+before = dict(jax.config.values), dict(os.environ)
+for package in (titra, titra.gait, titra.icu, titra.epilepsy):
+    for name in package.__all__:
+        getattr(package, name)
+model = titra.gait.load("{model}")
+print(before == (dict(jax.config.values), dict(os.environ)))
+model.simulate("simulated_park1")
+print(jax.config.values["jax_cpu_enable_async_dispatch"])
+"""
+
+
+def test_jax_s_settings_stay_until_something_is_computed(tmp_path, monkeypatch):
+    monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
+    model = (Path(__file__).parent / "stored" / "gait-format-1.titra").as_posix()
+    assert in_new_process(LOOK_UP.format(model=model), XDG_CACHE_HOME=tmp_path) == ["True", "False"]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="XDG_CACHE_HOME moves the cache on Linux")
 class TestTheCache:
     def test_a_second_process_compiles_nothing(self, tmp_path):

@@ -13,8 +13,6 @@ from titra.arrays import Floats
 from titra.gait.weights import PATHWAY, SHAPES, STRIATUM, Weights
 from titra.learn import jax_setup
 
-jax_setup.configure()
-
 # XLA's matrix products are nearly three times faster on 32 units than on 30. The two extra ones stay at zero.
 _SPARE = 32 - STRIATUM
 # Lengths are rounded up to these, so that few shapes are compiled.
@@ -52,6 +50,7 @@ def _run_many(population: Weights, length: int) -> jax.Array:
 
 def simulate(weights: Weights, length: int, dopamine: float = 1.0) -> Floats:
     """Strides in seconds. They come in chunks of one size, so a longer run begins with exactly a shorter one."""
+    jax_setup.configure()
     weights, chunks = weights._replace(snc=weights.snc * np.float32(dopamine)), []
     for _ in range(0, length, _CHUNK):
         chunk, state = _run_one(weights, _CHUNK)
@@ -62,4 +61,5 @@ def simulate(weights: Weights, length: int, dopamine: float = 1.0) -> Floats:
 
 def simulate_population(population: Weights, length: int) -> Floats:
     """A row of strides for each candidate, in one call. The parts that differ have a leading axis of candidates."""
+    jax_setup.configure()
     return np.asarray(_run_many(population, length + -length % _POPULATION_STEP))[:, :length]

@@ -8,6 +8,7 @@ import optax
 from titra.arrays import Floats
 from titra.gait.network import run
 from titra.gait.weights import SIGNS, Weights, single_precision
+from titra.learn import jax_setup
 
 # About as many as the network has room to memorise. It is also the one shape that is compiled.
 MEMORISED = 320
@@ -20,6 +21,7 @@ _SLOWED = {"cortex": 0.0, "corticostriatal": 5e-5, "snc": 1e-3, "striatum_bias":
 
 def train(start: Weights, strides: Floats) -> Weights:
     """Weights whose first strides repeat these, up to `MEMORISED` of them."""
+    jax_setup.configure()
     strides = strides[:MEMORISED]
     mean, spread, padding = strides.mean(), strides.std(), (0, MEMORISED - len(strides))
     target = np.pad((strides - mean) / spread, padding).astype(np.float32)

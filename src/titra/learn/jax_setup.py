@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from zlib import crc32
 
 import jax
@@ -11,8 +12,9 @@ from llvmlite.binding import get_host_cpu_features
 from platformdirs import user_cache_path
 
 
+@cache
 def configure() -> None:
-    """Call it before the first computation, which is when JAX starts its devices."""
+    """Call it just before the first computation, when JAX starts its devices. Looking up a name must not call it."""
     # Otherwise JAX takes three quarters of a GPU's memory, however small the networks.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     # Compute in the thread that asks, so that `jobs` counts every busy one.
