@@ -111,6 +111,18 @@ def test_a_cluster_with_no_workers_says_so():
         pass
 
 
+def test_an_adaptive_cluster_starts_from_no_workers():
+    with started(0, processes=False) as adaptive:
+        adaptive.adapt(minimum=0, maximum=1, interval="100ms")
+        with on_cluster(adaptive.scheduler_address, wait=20):
+            assert distribute(lambda base, item: base + item, 10, range(3)) == [10, 11, 12]
+            deadline = time.monotonic() + 20
+            adaptive.scale(0)
+            while adaptive.workers and time.monotonic() < deadline:
+                time.sleep(0.05)
+            assert distribute(lambda base, item: base + item, 20, range(3)) == [20, 21, 22]
+
+
 def test_an_unreachable_scheduler_is_one_message(monkeypatch, capsys):
     monkeypatch.setattr(dispatch, "_SECONDS_TO_CONNECT", 0.3)
     with socket.socket() as closed:

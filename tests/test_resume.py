@@ -144,3 +144,18 @@ def test_a_study_removes_its_own_fits_and_abandoned_ones_only(fitted, folder):
             fit_all(DATA, ONE)
         assert len(list(folder.iterdir())) == 4
     assert set(folder.iterdir()) == {others, folder / "notes.txt"}
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_abandoned_fits_go_though_the_next_study_fails_or_keeps_none(fitted, folder, fails):
+    interrupted(DATA, ONE)
+    (own,) = folder.iterdir()
+    for path in (own, folder / "abandoned-0.fit", folder / ".titra-0.part"):
+        path.touch()
+        os.utime(path, (0, 0))
+    if fails:
+        interrupted(DATA, ONE)
+    else:
+        with resumable():
+            pass
+    assert list(folder.iterdir()) == [own] * fails

@@ -129,16 +129,7 @@ class Dispatcher:
 
     def _workers(self) -> dict[str, int]:
         """The threads of each worker that is there now."""
-        if not (present := self._client.nthreads()):
-            with stage("Waiting for a worker"):
-                deadline = time.monotonic() + self._patience
-                while not (present := self._client.nthreads()):
-                    if time.monotonic() > deadline:
-                        raise TitraError(
-                            f"The cluster has had no workers for {self._patience:g} s. Start some with "
-                            "`dask worker ADDRESS`, or wait until the queue has, and run this again."
-                        )
-                    time.sleep(_SECONDS_BETWEEN_LOOKS)
+        present = self._client.nthreads() or self._first_workers()
         if new := sorted(present.keys() - self._checked):
             # Asked through the standard library, which a worker has even if it has no titra.
             answers = self._client.run(resolve_name, "titra.identity:VERSIONS", workers=new, on_error="return")
@@ -148,6 +139,22 @@ class Dispatcher:
                     _require_same(worker, theirs)
                     self._checked.add(worker)
         return {worker: threads for worker, threads in present.items() if worker in self._checked}
+
+    def _first_workers(self) -> dict[str, int]:
+        # An adaptive cluster starts a worker only while a task waits for one.
+        demand, deadline = self._submit(None, int), time.monotonic() + self._patience
+        try:
+            with stage("Waiting for a worker"):
+                while not (present := self._client.nthreads()):
+                    if time.monotonic() > deadline:
+                        raise TitraError(
+                            f"The cluster has had no workers for {self._patience:g} s. Start some with "
+                            "`dask worker ADDRESS`, or wait until the queue has, and run this again."
+                        )
+                    time.sleep(_SECONDS_BETWEEN_LOOKS)
+                return present
+        finally:
+            demand.release()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

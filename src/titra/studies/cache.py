@@ -17,6 +17,12 @@ if TYPE_CHECKING:
 _EXPIRY_SECONDS = 7 * 24 * 3600
 
 
+def _folder() -> Path:
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("TITRA_CACHE") or user_cache_path("titra")).expanduser().absolute() / "fits"
+
+
 class Cache:
     """Each key has a policy file for each of its learners. Whatever fails here only costs a fit."""
 
@@ -38,17 +44,21 @@ class Cache:
                 write_files({path: to_bytes(policy)})
 
     def clear(self) -> None:
-        """Remove this study's fits, and those that others abandoned."""
-        for folder in {path.parent for path in self._used}:
-            for path in [*folder.glob("*.fit"), *folder.glob(".titra-*.part")]:
+        """Remove this study's fits."""
+        for path in self._used:
+            with suppress(OSError):
+                path.unlink()
+
+    def expire(self) -> None:
+        """Remove the fits that other studies abandoned."""
+        with suppress(OSError):
+            for path in {*_folder().glob("*.fit"), *_folder().glob(".titra-*.part")} - self._used:
                 with suppress(OSError):
-                    if path in self._used or time.time() - path.stat().st_mtime > _EXPIRY_SECONDS:
+                    if time.time() - path.stat().st_mtime > _EXPIRY_SECONDS:
                         path.unlink()
 
     def _paths(self, key: str, count: int) -> list[Path]:
-        from platformdirs import user_cache_path
-
-        folder = Path(os.environ.get("TITRA_CACHE") or user_cache_path("titra")).expanduser().absolute() / "fits"
+        folder = _folder()
         folder.mkdir(0o700, parents=True, exist_ok=True)
         # This fails in another user's folder, whose fits are then not trusted.
         folder.chmod(0o700)
@@ -71,3 +81,4 @@ def resumable() -> Iterator[None]:
         cache.clear()
     finally:
         current.reset(token)
+        cache.expire()
