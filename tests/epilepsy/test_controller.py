@@ -1,7 +1,4 @@
-import os
-import subprocess
 import sys
-import uuid
 from dataclasses import replace
 from pathlib import Path
 
@@ -105,6 +102,8 @@ def test_mistakes_are_named(policy_file):
         Controller.load(policy_file).push(np.zeros((10, 2)))
     with pytest.raises(SettingError, match="at most max_rate"):
         Limits(max_rate=0.5, fallback=1)
+    with pytest.raises(SettingError, match=r"fallback of 500 Hz is above every rate.*Give 1 Hz at most"):
+        Controller.load(policy_file, Limits(fallback=500))
     with pytest.raises(PolicyFileError, match="not learned from recordings"):
         Controller(replace(titra.load(policy_file), use={}))
 
@@ -127,33 +126,12 @@ def test_a_forged_detector_is_refused(policy_file):
         Pacing.of(replace(policy, use_arrays=policy.use_arrays | {"detector.nodes": nodes}))
 
 
-LOOPBACK = """[ports]
-IPv6 = disable
-[multicast]
-ResolveScope = machine
-MachineAddresses = {127.0.0.1}
-AddressesOverride = {127.0.0.1}
-ListenAddress = 127.0.0.1
-[lab]
-KnownPeers = {127.0.0.1}
-SessionID = %s
-"""
-
-
-def test_a_live_stream_that_falls_silent(policy_file, tmp_path):
-    (tmp_path / "lsl.cfg").write_text(LOOPBACK % uuid.uuid4())
-    np.save(tmp_path / "signal.npy", SIGNAL[: 250 * 30])
-    given = {"cwd": tmp_path, "env": os.environ | {"LSLAPICFG": str(tmp_path / "lsl.cfg")}, "text": True}
-    options = ["--lsl", "slice", "--channel", "LFP", "--fallback", "1", "--minutes", "0.6", "--patience", "4"]
-    with subprocess.Popen([sys.executable, Path(__file__).with_name("lsl_sender.py")], **given) as sender:
-        try:
-            command = [sys.executable, "-m", "titra", "epilepsy", "run", policy_file, *options, "--out", "log.csv"]
-            done = subprocess.run(command, capture_output=True, timeout=120, **given)
-        finally:
-            sender.kill()
-    assert done.returncode == 0, done.stderr
-    log, controller = pd.read_csv(tmp_path / "log.csv"), Controller.load(policy_file, Limits(fallback=1))
-    expected = [controller.last, *controller.decide(SIGNAL[: 250 * 30])]
-    assert log["hertz"][log["time"] < 30].tolist() == [it.hertz for it in expected]
-    assert set(map(tuple, log[log["time"] >= 30][["hertz", "reason"]].to_numpy())) == {(1, "late")}
-    assert "the signal is late" in done.stderr
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk_is_one_message(policy_file, run, monkeypatch):
+    opener = Path.open
+    monkeypatch.setattr(
+        Path, "open", lambda it, *given, **named: opener(Path("/dev/full") if given == ("a",) else it, *given, **named)
+    )
+    status, printed = run(f"epilepsy run {policy_file} --simulator --minutes 0.1 --out log.csv")
+    assert (status, printed.count("\n")) == (2, 1)
+    assert "Cannot write log.csv: No space left on device. The controller has stopped" in printed

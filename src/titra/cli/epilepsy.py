@@ -1,6 +1,7 @@
 """`titra epilepsy`: from field potentials to a pacing policy."""
 
 import sys
+from collections.abc import Iterable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from itertools import chain, takewhile
@@ -14,10 +15,10 @@ from titra.atomic import require_free, write_files
 from titra.cli import printing
 from titra.cli.config import repeatable
 from titra.cli.options import Folder, Seed, command, numbers
-from titra.errors import SettingError, require_whole
+from titra.errors import SettingError, TitraError, require_whole
 
 if TYPE_CHECKING:
-    from titra.epilepsy import Reading, Rewards
+    from titra.epilepsy import Decision, Reading, Rewards
 
 app = Typer(no_args_is_help=True, rich_markup_mode=None, help="Seizure control, from recordings to a controller.")
 
@@ -211,15 +212,29 @@ def run(
         preparation = epilepsy.Slice(epilepsy.Tissue(sampling_rate=round(controller.sampling_rate)), seed)
         decisions = chain.from_iterable(step for _, step in drive(controller, preparation, 60 * (minutes or 30)))
 
-    if out:
-        write_files({out: b""})
-    with out.open("a", encoding="utf-8") if out else nullcontext(sys.stdout) as file, suppress(KeyboardInterrupt):
-        print(",".join(epilepsy.Decision._fields), file=file)
-        for it in takewhile(lambda it: not minutes or it.time <= 60 * minutes, chain([controller.last], decisions)):
-            print(f"{it.time:.3f},{it.hertz:g},{it.reason},{it.limited:d},{it.seizure:d}", file=file, flush=True)
+    with suppress(KeyboardInterrupt):
+        _emit(takewhile(lambda it: not minutes or it.time <= 60 * minutes, chain([controller.last], decisions)), out)
     if simulator:
         seized = sum(stop - start for start, stop in preparation.seizures) / preparation.time
         print(
             f"The simulated slice was in seizure {seized:.1%} of the time, and got {preparation.pulses:,} pulses.",
             file=sys.stderr,
         )
+
+
+def _emit(decisions: Iterable["Decision"], out: Path | None) -> None:
+    if out:
+        write_files({out: b""})
+    try:
+        with out.open("a", encoding="utf-8") if out else nullcontext(sys.stdout) as file:
+            print(",".join(titra.epilepsy.Decision._fields), file=file)
+            for it in decisions:
+                print(f"{it.time:.3f},{it.hertz:g},{it.reason},{it.limited:d},{it.seizure:d}", file=file, flush=True)
+    except BrokenPipeError:
+        # The reader has all that it wants, and Typer ends quietly.
+        raise
+    except OSError as error:
+        raise TitraError(
+            f"Cannot write {out or 'the decisions'}: {error.strerror or error}. The controller has stopped, and its "
+            "last line may be cut short. Make room, or choose another --out."
+        ) from error

@@ -53,7 +53,13 @@ class Controller:
         self._stream = FeatureStream(self.sampling_rate, pacing.framing)
         window, step = int(self._stream.lengths[0]), self._stream.step
         self._fallback = pacing.best if limits.fallback is None else float(limits.fallback)
-        self._limiter = Limiter(limits, [*np.array(pacing.policy.actions, float).tolist(), self._fallback])
+        rates = np.array(pacing.policy.actions, float).tolist()
+        if self._fallback > max(rates):
+            raise SettingError(
+                f"The fallback of {self._fallback:g} Hz is above every rate in the policy's logs, so nothing is known "
+                f"of its effect. Give {max(rates):g} Hz at most."
+            )
+        self._limiter = Limiter(limits, [*rates, self._fallback])
         self._easing = Easing(pacing.easing, step / self.sampling_rate) if pacing.easing and ease else None
         self._rates: deque[float] = deque(maxlen=RECENT[-1])
         self._clock, self._tick, self._chosen, self._left = 0, window % step or step, 0.0, 0
