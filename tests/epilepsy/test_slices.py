@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-import titra.epilepsy.environment  # noqa: F401
+import titra.epilepsy.environment
 from titra import SettingError
 from titra.epilepsy import Schedule, Simulation, Slice, Tissue, read_log
 
@@ -63,3 +63,9 @@ def test_the_environment_is_gymnasium_s_and_pays_for_pulses_and_seizures():
         means.append(np.mean([environment.step(action)[1] for _ in range(300)][60:]))
     assert means[0] == pytest.approx(-0.26, abs=0.08)
     assert means[1] == pytest.approx(-0.04 * 1.63, abs=0.001)
+
+
+def test_the_environment_takes_gymnasium_s_render_mode():
+    assert gymnasium.make("titra/Slice-v0", render_mode=None).render_mode is None
+    with pytest.raises(SettingError, match="render_mode must be None"):
+        titra.epilepsy.environment.SliceEnv(render_mode="human")

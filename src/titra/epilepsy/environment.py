@@ -26,7 +26,10 @@ class SliceEnv(gymnasium.Env[Floats, Any]):
         framing: Framing | None = None,
         rewards: Rewards | None = None,
         rates: Sequence[float] = RATES,
+        render_mode: str | None = None,
     ) -> None:
+        if render_mode is not None:
+            raise SettingError(f"The slice has no pictures, so render_mode must be None, not {render_mode!r}.")
         self.tissue, self.framing = tissue or Tissue(), framing or Framing()
         self.rewards, self.rates = (rewards or Rewards()).at(self.framing), tuple(rates)
         self.action_space = gymnasium.spaces.Discrete(len(self.rates))
