@@ -46,3 +46,6 @@ def main(arguments: list[str] | None = None) -> None:
         except TitraError as error:
             typer.echo(f"Error: {error}", err=True)
             sys.exit(2)
+        except MemoryError:
+            typer.echo("Error: This needs more memory than there is. Use smaller settings, or fewer --jobs.", err=True)
+            sys.exit(2)

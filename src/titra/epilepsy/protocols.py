@@ -29,7 +29,7 @@ class Method:
     def __post_init__(self) -> None:
         if self.protocol not in ("default", "paper"):
             raise SettingError(f"The protocol is default or paper, not {self.protocol!r}.")
-        require_whole("trees", self.trees, 1)
+        require_whole("trees", self.trees, 1, 10_000)
         require_whole("hold", 1 if self.hold is None else self.hold, 1, MAX_HOLD)
         require_discount(self.discount)
         if self.discount == 1:

@@ -137,7 +137,7 @@ class ForestLearner(Learner):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_whole("trees", self.trees, 1)
+        require_whole("trees", self.trees, 1, 10_000)
 
 
 @dataclass(frozen=True, kw_only=True)
