@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import titra
 from tables import sign_task, steps
+from titra.cli import main
 from titra.data import delimited
 from titra.data.files import write_table
 
@@ -71,6 +72,27 @@ def test_a_file_as_people_save_it_reads_the_same(tmp_path, form, monkeypatch):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_windows_encodings(tmp_path, encoding):
     assert read_text(tmp_path, CLEAN, encoding).digest == read_text(tmp_path, CLEAN).digest
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("label", ["≤20", "SpO₂", "5 µg→", "Łódź", "доза", "多巴胺", "منخفض"])
+def test_unicode_is_read_as_unicode(tmp_path, encoding, label):
+    text = steps([3] * 30, actions=(">20", label)).round(3).to_csv(index=False)
+    assert set(read_text(tmp_path, text, encoding).actions) == {">20", label}
+
+
+def test_bytes_that_are_no_text_are_refused(tmp_path):
+    with pytest.raises(titra.TableError, match=r"t\.csv is not text in UTF-8"):
+        read_text(tmp_path, CLEAN.replace("Gériatrie", "病棟、東"), "shift_jis")
+
+
+def test_output_in_a_code_page_that_lacks_a_character(tmp_path, monkeypatch):
+    steps([3] * 30).rename(columns={"x": "SpO₂ é"}).to_csv(tmp_path / "t.csv", index=False)
+    with (tmp_path / "out").open("w", encoding="cp1252") as out, monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", out)
+        with pytest.raises(SystemExit, match=r"^0$"):
+            main(["check", str(tmp_path / "t.csv")])
+    assert "SpO\\u2082 é" in (tmp_path / "out").read_text("cp1252")
 
 
 def test_every_container_gives_the_same_data(tmp_path):

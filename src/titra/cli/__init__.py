@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that help appears at once."""
 
+import io
 import sys
 import warnings
 from typing import Annotated, Any
@@ -39,6 +40,9 @@ def _print_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A user's mistake ends in one message and status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Redirected output may be in a code page that lacks a character of the user's names.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = _print_warning
         try:

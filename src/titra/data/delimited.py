@@ -5,6 +5,7 @@ import codecs
 import csv
 import gzip
 import io
+import json
 import lzma
 import re
 import zipfile
@@ -51,7 +52,6 @@ COMPRESSED = tuple(_OPENERS)
 
 
 def _as_windows(error: Any) -> tuple[str, int]:
-    """The start of a file tells its encoding, unless its first accent comes later."""
     return error.object[error.start : error.end].decode("cp1252"), error.end
 
 
@@ -67,8 +67,19 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
     try:
         with _OPENERS.get(path.suffix.lower(), lambda it: it.open("rb"))(path) as file:
             yield file
-    except (EOFError, UnicodeError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+    except (EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise unreadable(path, error) from error
+    except UnicodeError as error:
+        raise TableError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.") from error
+
+
+@contextmanager
+def _text(path: Path) -> Iterator[IO[str]]:
+    """Unicode, by its byte-order mark. Only bytes that cannot be Unicode are read as Windows-1252."""
+    with _opened(path) as raw:
+        encoding = json.detect_encoding(raw.read(4))
+    with _opened(path) as raw, io.TextIOWrapper(raw, encoding, "titra.cp1252") as file:
+        yield file
 
 
 def names_in(row: list[str], key: str) -> int:
@@ -81,7 +92,6 @@ class Layout:
     """`above` counts the lines down to the end of the header, and `first_row` is as a spreadsheet numbers it."""
 
     path: Path
-    encoding: str
     mark: str
     names: list[str]
     above: int
@@ -90,7 +100,7 @@ class Layout:
     @classmethod
     def of(cls, path: Path, key: str | None) -> "Layout":
         """The header is the first row that names the column `key`. With no `key`, it is above a block of numbers."""
-        encoding, lines = _start(path)
+        lines = _first_lines(path)
         if key is None:
             mark = headless.separator(lines)
             rows = [_row([line.strip() if mark == " " else line], mark)[0] for line in lines]
@@ -100,11 +110,11 @@ class Layout:
             # Without the key column the widest row stands in, so that the error can list what is there.
             header, mark, names, height = max(readings, key=lambda it: (names_in(it[2], key) > 1, len(it[2]), -it[0]))
         require_width(str(path), len(names))
-        return cls(path, encoding, mark, names, header + height, header + 2)
+        return cls(path, mark, names, header + height, header + 2)
 
     def blocks(self, *, lenient: bool = False) -> Iterator[pa.Table]:
         """The cells as text, in at least one block. An empty line is a row, and `lenient` fills up short ones."""
-        with _opened(self.path) as raw, io.TextIOWrapper(raw, self.encoding, "titra.cp1252") as file:
+        with _text(self.path) as file:
             for _ in range(self.above):
                 file.readline()
             first_row, text = self.first_row, _whole_rows(file) or "\n"
@@ -150,22 +160,12 @@ class Layout:
             ) from None
 
 
-def _start(path: Path) -> tuple[str, list[str]]:
-    """The file's encoding, and its first lines."""
-    from charset_normalizer import from_bytes
-
-    with _opened(path) as file:
-        raw = file.read(_START)
-    if len(raw) == _START and b"\0" not in raw:
-        # The last character of UTF-8 may have been cut in two.
-        raw = raw.rstrip(bytes(range(128, 256)))
-    decoded = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if decoded is None:
-        raise TableError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
-    lines = re.split(r"\r\n?|\n", str(decoded), maxsplit=HEADER_WITHIN)[:HEADER_WITHIN]
+def _first_lines(path: Path) -> list[str]:
+    with _text(path) as file:
+        lines = file.read(_START).split("\n", HEADER_WITHIN)[:HEADER_WITHIN]
     if not any(line.strip() for line in lines):
         raise TableError(f"{path} is empty.")
-    return decoded.encoding.replace("utf_8", "utf_8_sig"), lines
+    return lines
 
 
 def _row(lines: list[str], mark: str) -> tuple[list[str], int]:
