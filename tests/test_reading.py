@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import titra
-from tables import sign_task, steps
+from tables import probabilities, sign_task, steps
 from titra.cli import main
 from titra.data import delimited
 from titra.data.files import write_table
@@ -286,3 +286,112 @@ def test_a_long_file_is_refused_from_its_start(tmp_path, monkeypatch, frame, mes
     monkeypatch.setattr(delimited, "BLOCK", 15_000)
     with pytest.raises(titra.TableError, match=message):
         read_text(tmp_path, frame.to_csv(index=False) + "a row that would be refused if it were reached\n")
+
+
+def state_of(cells):
+    return titra.read(steps([len(cells)]).assign(x=cells)).state.x
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["3.81 mmol/L", "0.9mmol/l", "NA", "0"], [3.81, 0.9, np.nan, 0]),
+        (["3,81\u00a0мг/дл", "1 200,5 мг/дл"], [3.81, 1200.5]),
+        (["12.5%", "-3 %"], [12.5, -3]),
+        (["37.5 °C", "\u22121 °C"], [37.5, -1]),
+        (["$1,250.50", "$3"], [1250.5, 3]),
+        (["4.1 x10^9/L", "11 x10^9/L"], [4.1, 11]),
+        (["88 mL/min/1.73m2"], [88]),
+        (["5 cmH2O", "8 cmH2O"], [5, 8]),
+        (["65岁", "70岁"], [65, 70]),
+        (
+            ["\u22120.5", "\u20131.5", "\u2014 2", "\u2011.5", "1e\u20133", "\u2013"],
+            [-0.5, -1.5, -2, -0.5, 1e-3, np.nan],
+        ),
+        (["\uff13\uff0e\uff15", "\u0663\u066b\u0667"], [3.5, 3.7]),
+    ],
+)
+def test_numbers_with_one_unit_or_in_other_type_are_numbers(cells, expected):
+    np.testing.assert_array_equal(state_of(cells), expected)
+
+
+@pytest.mark.parametrize(
+    ("cells", "named"),
+    [
+        (["3.8 mmol/L", "34 mg/dL", "2.1 mmol/L"], "row 1: '34 mg/dL'"),
+        (["500 mg", "250 mg", "1 g"], "row 2: '1 g'"),
+        (["0.125", "12.5%", "13%"], "row 1: '12.5%'"),
+        (["(0.3)", "(0.4)", "0.5"], r"row 0: '\(0.3\)'"),
+        (["(0.3)", "(0.4)"], r"row 0: '\(0.3\)'"),
+        ([f"{it}.5 mmol/L" for it in range(9)] + ["<0.1 mmol/L"], "row 9: '<0.1 mmol/L'"),
+        ([f"{it}.5 kPa" for it in range(9)] + ["haemolysed"], "row 9: 'haemolysed'"),
+        ([f"{it}.5 (H)" for it in range(9)], "row 0"),
+        (["1,250 mL", "2,500 mL"], "row 0.*decimal comma or a thousands"),
+    ],
+)
+def test_other_amounts_are_refused_by_cell(cells, named):
+    with pytest.raises(titra.TableError, match=f"column 'x', {named}"):
+        state_of(cells)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"{floor}{wing}" for floor in range(1, 9) for wing in "ABC"],
+        ["4 West", "5 East"],
+        ["<18", "18-29", "30\u201339", "40-49", "50-59", "60-69", "70-79", "80+"],
+        ["<=0", "(0, 20]", "(20, 40]", ">40"],
+        ["≤20", ">20"],
+        ["1st", "2nd", "3rd", "4th"],
+        [f"{grade} ({word})" for grade, word in enumerate("abcdefgh")],
+        ["placebo", "5 mg", "10 mg"],
+        ["1+", "2+", "3+"],
+        ["1:40", "1:80"],
+    ],
+)
+def test_labels_with_a_number_in_them_stay_categories(cells):
+    assert set(state_of(cells).cat.categories) == set(cells)
+
+
+def test_a_unit_is_read_in_advice_as_in_learning():
+    frame = sign_task(100).round(2)
+    with_unit = frame.assign(x=frame.x.astype(str) + " mmol/L")
+    policy = titra.FittedQ(trees=5, discount=0).fit(titra.read(with_unit))
+    pd.testing.assert_frame_equal(policy.recommend(with_unit), policy.recommend(frame))
+    assert policy.advise({"x": "1.2 mmol/L"}, step=0).action == "b"
+
+
+def test_missing_rewards_are_to_be_marked_as_censored():
+    rng = np.random.default_rng(0)
+    frame = steps([1] * 400).assign(reward=np.where(rng.random(400) < 0.4, np.nan, rng.normal(300, 10, 400)))
+    with pytest.raises(titra.TableError, match=r"'reward', row \d+: an empty cell .* mark it as censored"):
+        titra.read(frame)
+    advised = frame.assign(terminal=frame.reward.notna(), reward=frame.reward.fillna(0))
+    found = titra.evaluate(probabilities(frame, a=0.5, b=0.5), titra.read(advised))
+    assert found.usual_care.estimate == pytest.approx(300, abs=10)
+
+
+@pytest.mark.parametrize("layout", ["%d%b%Y:%H:%M:%S", "%d%b%y:%H:%M:%S", "%d%b%Y %H:%M:%S.%f", "%d%b%Y"])
+def test_the_dates_of_sas_and_stata(layout):
+    stamps = pd.Series(pd.date_range("1999-11-02 16:00", periods=14, freq="29D"))
+    written = stamps.dt.strftime(layout).str.upper()
+    data = titra.read(steps([14]).assign(time=written, seen=written))
+    assert np.diff(data.time).tolist() == [29 * 86_400] * 13
+    assert data.time[0] == (stamps[0] if "%H" in layout else stamps[0].normalize()).timestamp()
+    assert "'seen' holds dates" in data.findings[0].message
+
+
+@pytest.mark.parametrize("mark", [" ", ",", "\t", ";"])
+@pytest.mark.parametrize("row_names", [True, False])
+@pytest.mark.parametrize("quoted", [True, False])
+def test_a_table_written_by_r(tmp_path, mark, row_names, quoted):
+    frame = sign_task(30).round(3).assign(ward="Réa, lit 2" if quoted else "Réa")
+    frame.index = (frame.index + 1).astype(str)
+    text = frame.to_csv(sep=mark, index=row_names, index_label=False, quoting=2 if quoted else 0)
+    assert read_text(tmp_path, text).digest == titra.read(frame).digest
+
+
+def test_a_stray_cell_in_every_row_is_no_row_name(tmp_path):
+    text = "episode,time,x,action,reward,terminal\n1,0,3,5,a,0,0\n1,1,2,5,a,1,1\n"
+    with pytest.raises(titra.TableError, match="row 2: 7 cells where the header has 6"):
+        read_text(tmp_path, text)

@@ -9,16 +9,16 @@ import pandas as pd
 from titra.data.actions import positions
 from titra.data.encoding import MAX_LEVELS, common_levels, merged_spellings
 from titra.data.leaks import leaks
-from titra.data.names import listing
+from titra.data.names import MONTHS, listing
 from titra.data.trajectories import Finding, Trajectories
 from titra.parallel import parallel_map
 
 _SEVERITY = ["stop", "warning", "note"]
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*\.?"
 # A titre such as 1:40 is no time of day, and a code such as 1.2.10 is no date.
 _MOMENT = (
     rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
-    rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}|-?\d+ days? \+?\d\d:\d\d:\d\d)(?:[ t,.].*)?"
+    rf"|\d\d?[- ]?{_MONTH}[- ]?\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}|-?\d+ days? \+?\d\d:\d\d:\d\d)(?:[ t,.:].*)?"
     r"|[0-2]\d:[0-5]\d|\d\d?:\d\d(?::\d\d\S*|(?::\d\d)? ?[ap]m)"
 )
 

@@ -6,12 +6,17 @@ import pyarrow as pa
 from pandas.api.types import is_numeric_dtype
 
 from titra.arrays import Flags, Floats, Integers
+from titra.data import units
 from titra.data.files import FORMULA
-from titra.data.names import FLAG_WORDS, NUMBER, as_written
+from titra.data.names import FLAG_WORDS, MONTHS, NUMBER, as_written
 from titra.data.numerals import MISSING, MISSING_NUMBER, plain_numbers
 from titra.data.table import Table
 
 _LARGEST = float(np.finfo(np.float32).max)
+_DASHES = "[\u2010-\u2015\u2212\ufe58\ufe63\uff0d]"
+# Full-width, Arabic and Persian digits, and their decimal points.
+_DIGITS = {zero + digit: str(digit) for zero in (0xFF10, 0x660, 0x6F0) for digit in range(10)}
+_DIGITS |= {0xFF0E: ".", 0x66B: "."}
 
 
 def _distinct(column: pd.Series) -> tuple[Integers, pd.Series]:
@@ -37,8 +42,20 @@ def _read_numbers(table: Table, name: str) -> tuple[Floats, Flags]:
             return plain, np.zeros(len(column), bool)
 
     codes, text = _distinct(column)
-    text = text.str.lower().str.replace("\N{MINUS SIGN}", "-")
-    text = text.str.replace("(\\d)[ '\u00a0\u202f](\\d{3})\\b", r"\1\2", regex=True)
+    return _parse(table, name, codes, _in_plain_type(text))
+
+
+def _in_plain_type(text: pd.Series) -> pd.Series:
+    """In lower case, with the digits, minus signs and spaces of a keyboard, and no spaces between thousands."""
+    text = text.str.lower()
+    if not text.str.isascii().all():
+        text = text.str.translate(_DIGITS).str.replace(_DASHES, "-", regex=True)
+        text = text.str.replace("[\u00a0\u2009\u202f]", " ", regex=True)
+    text = text.str.replace(r"^([+-]) (\d)", r"\1\2", regex=True)
+    return text.str.replace("(\\d)[ '\u2019](\\d{3})\\b", r"\1\2", regex=True)
+
+
+def _parse(table: Table, name: str, codes: Integers, text: pd.Series) -> tuple[Floats, Flags]:
     text = _with_decimal_points(table, name, codes, text)
     numeric = text.str.fullmatch(rf"{NUMBER}|[+-]?inf(?:inity)?")
     values = text.where(numeric).astype("float64").fillna(text.map(FLAG_WORDS).astype("float64"))
@@ -120,6 +137,8 @@ def state_column(table: Table, name: str, *, as_categories: bool = False) -> pd.
     """Numbers or categories, with missing values."""
     if not as_categories and not isinstance(table.cells[name].dtype, pd.CategoricalDtype):
         values, stray = _read_numbers(table, name)
+        if stray.any():
+            values, stray = _without_unit(table, name, values, stray)
         if not stray.any():
             table.check(name, np.abs(values) > _LARGEST, "is not a finite number. Correct it, or leave it empty.")
             return pd.Series(values, copy=False)
@@ -129,6 +148,27 @@ def state_column(table: Table, name: str, *, as_categories: bool = False) -> pd.
     codes, text = _distinct(table.cells[name])
     level, levels = pd.factorize(text.mask(text.str.lower().isin([*MISSING, ""])), sort=True)
     return pd.Series(pd.Categorical.from_codes(np.append(level, -1)[codes], levels))
+
+
+def _without_unit(table: Table, name: str, values: Floats, stray: Flags) -> tuple[Floats, Flags]:
+    """The numbers of a column that has one unit throughout. Other amounts are refused, and labels are left alone."""
+    codes, text = _distinct(table.cells[name])
+    text, odd = _in_plain_type(text), np.unique(codes[stray])
+    parts = units.split(text[odd])
+    # Only 0 is the same in every unit.
+    if units.share_a_unit(parts) and not np.nan_to_num(values).any():
+        text[odd] = parts["number"]
+        return _parse(table, name, codes, text)
+    if units.are_amounts(parts):
+        marks = parts["lead"] + parts["rest"]
+        usual = marks[codes[stray]].mode()[0]
+        unusual = np.isin(codes, odd[marks != usual])
+        problem = (
+            "is not a plain number. Write the whole column in one unit, with no brackets or bounds. "
+            f"If it holds categories, pass --categories {name!r}."
+        )
+        table.check(name, unusual if unusual.any() else stray, problem)
+    return values, stray
 
 
 def _mostly_numbers(column: pd.Series, stray: Flags) -> bool:
@@ -148,6 +188,7 @@ def moments(table: Table, name: str) -> list[Floats]:
         return [numbers(table, name, remedy)]
 
     codes, text = _distinct(column)
+    text = _sas_as_iso(text)
     # Times of day alone would put the small hours before the evening that they followed.
     parts = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b"
     text = text.where(text.str.contains(r"\d{4}|\d+[./-]\w+[./-]\d+"))
@@ -162,6 +203,17 @@ def moments(table: Table, name: str) -> list[Floats]:
     readings.sort(key=lambda reading: np.isnan(reading).sum())
     table.check(name, np.isnan(readings[0]), f"is not a time. {remedy}")
     return readings[:1] if np.isnan(readings[1]).any() or np.array_equal(readings[0], readings[1]) else readings
+
+
+def _sas_as_iso(text: pd.Series) -> pd.Series:
+    """02JAN2024:16:00:00 and its kin in SAS and Stata. A year of two digits lies from 1969 to 2068."""
+    if not text.str.match(r"\d\d?[A-Za-z]{3}\d\d").any():
+        return text
+    for number, month in enumerate(MONTHS, 1):
+        text = text.str.replace(rf"(?i)^(\d\d?){month}(\d{{4}}|\d\d)(?:[: ]|$)", rf"\2_{number:02}-\1 ", regex=True)
+    for short, whole_year in (r"^(69|[7-9]\d)_", r"19\1-"), (r"^(\d\d)_", r"20\1-"), (r"^(\d{4})_", r"\1-"):
+        text = text.str.replace(short, whole_year, regex=True)
+    return text.str.strip()
 
 
 def _seconds(stamps: pd.Series) -> Floats:

@@ -13,6 +13,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, Any
 
@@ -29,6 +30,7 @@ BLOCK = 1 << 23
 
 _START = 1 << 20
 _LONGEST_ROW = 1 << 24
+_SPACED = re.compile(r'(?:"[^"]*"|\S)+')
 
 
 @contextmanager
@@ -109,6 +111,10 @@ class Layout:
             readings = [(at, mark, *_row(lines[at:], mark)) for at in range(len(lines)) for mark in ",;\t|"]
             # Without the key column the widest row stands in, so that the error can list what is there.
             header, mark, names, height = max(readings, key=lambda it: (names_in(it[2], key) > 1, len(it[2]), -it[0]))
+            if not names_in(names, key) and (spaced := _spaced_header(lines, key)) is not None:
+                header, mark, names, height = spaced, " ", _row([lines[spaced].strip()], " ")[0], 1
+            if _have_row_names(lines[header + height :], mark, len(names)):
+                names = ["", *names]
         require_width(str(path), len(names))
         return cls(path, mark, names, header + height, header + 2)
 
@@ -126,7 +132,8 @@ class Layout:
     def _parse(self, text: str, first_row: int, lenient: bool) -> pa.Table:
         mark, width = self.mark, len(self.names)
         if mark == " ":
-            text, mark = "\n".join("\t".join(line.split()) for line in text.split("\n")), "\t"
+            cells_of: Callable[[str], list[str]] = _SPACED.findall if '"' in text else str.split
+            text, mark = "\n".join("\t".join(cells_of(line)) for line in text.split("\n")), "\t"
 
         def ragged(row: Any) -> str:
             if row.text.strip(mark + " \t\x1a"):
@@ -166,6 +173,24 @@ def _first_lines(path: Path) -> list[str]:
     if not any(line.strip() for line in lines):
         raise TableError(f"{path} is empty.")
     return lines
+
+
+def _spaced_header(lines: list[str], key: str) -> int | None:
+    """The line that names `key` among cells with spaces between. A title that has the word is not above such cells."""
+    rows = [_row([line.strip()], " ")[0] for line in lines]
+    found = (at for at, (row, below) in enumerate(pairwise(rows)) if 1 < names_in(row, key) <= len(below))
+    return next(found, None)
+
+
+def _have_row_names(lines: list[str], mark: str, width: int) -> bool:
+    """R starts each row with its own name or number, and gives those no place in the header."""
+    # The last line may be cut off.
+    lines = [line for line in lines[:-1] or lines if line.strip()]
+    rows = [_row([line.strip(" ")], mark)[0] for line in lines]
+    named = all(re.match(rf'"|\d+{re.escape(mark)}', line) for line in lines)
+    if not named or {len(row) for row in rows} != {width + 1}:
+        return False
+    return len({row[0] for row in rows}) == len(rows) and any(row[-1] for row in rows)
 
 
 def _row(lines: list[str], mark: str) -> tuple[list[str], int]:

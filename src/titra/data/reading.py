@@ -73,7 +73,7 @@ def read(
         raise SettingError(f"{table.source}: the column {roles['action']!r} cannot be the action and something else.")
 
     codes, actions = read_actions(table, roles["action"], bins)
-    rewards = cells.numbers(table, roles["reward"], "Every row needs a reward; put 0 where there is none.")
+    rewards = _rewards(table, roles["reward"])
     ended = _ended(table, roles.get("terminal"), ends, order)
     lengths = np.diff(order.offsets)
     ongoing = np.delete(rewards[order.rows], order.offsets[1:][ended] - 1)
@@ -147,6 +147,17 @@ def _state_names(
     names = listed or [name for name in table.cells if name not in reserved]
     # Sorted, so that the order of a file's columns changes nothing.
     return sorted((name for name in names if name not in ignored), key=name_key)
+
+
+def _rewards(table: Table, column: str) -> Floats:
+    values = cells.optional_numbers(table, column, "Give the reward as a number alone.")
+    problem = (
+        "is a missing reward. If the episode's outcome is unknown, mark it as censored: its last row gets 0 in "
+        "'terminal', and then 0 as its reward. Otherwise a reward of 0 counts as observed, so give it only to a row "
+        "that earned nothing."
+    )
+    table.check(column, np.isnan(values), problem)
+    return values
 
 
 def _ended(table: Table, column: str | None, ends: str | None, order: Order) -> Flags:
