@@ -104,9 +104,12 @@ def flags(table: Table, name: str) -> Flags:
     return values == 1
 
 
-def labels(table: Table, name: str, what: str) -> tuple[Integers, list[str]]:
-    """A label in every row: codes, and the distinct texts. 7.0 is 7, but 007 is not."""
-    codes, text = _distinct(table.cells[name])
+def labels(table: Table, name: str, what: str, *, as_codes: bool = False) -> tuple[Integers, list[str]]:
+    """A label in every row: codes, and the distinct texts. 7.0 is 7, but 007 is not.
+
+    `as_codes` passes over a file's value labels, which two codes may share.
+    """
+    codes, text = _distinct(table.cells[name] if as_codes else table.labelled(name))
     absent = _spread(text.str.lower().isin(MISSING), codes, 1) > 0
     table.check(name, absent, f"reads as missing. Every row needs its {what}: fill it in, or rename it.")
     text = _unguarded(text)
@@ -145,7 +148,7 @@ def state_column(table: Table, name: str, *, as_categories: bool = False) -> pd.
         if _mostly_numbers(table.cells[name], stray):
             remedy = f"Correct it or leave it empty. If the column holds categories, pass --categories {name!r}."
             table.check(name, stray, f"is not a number, but much of the column is. {remedy}")
-    codes, text = _distinct(table.cells[name])
+    codes, text = _distinct(table.labelled(name))
     level, levels = pd.factorize(text.mask(text.str.lower().isin([*MISSING, ""])), sort=True)
     return pd.Series(pd.Categorical.from_codes(np.append(level, -1)[codes], levels))
 

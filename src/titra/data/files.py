@@ -16,6 +16,7 @@ from titra.data import headless
 from titra.data.delimited import HEADER_WITHIN, Layout, names_in, unreadable
 from titra.data.names import NUMBER, name_key
 from titra.data.numerals import has_decimal_commas, plain_numbers
+from titra.data.statistical import STATISTICAL, read_statistical
 from titra.data.table import Table, require_width
 from titra.errors import NoRowsError, SettingError, TableError
 
@@ -50,6 +51,8 @@ def load_table(
             return _parquet(path)
         if path.suffix.lower() in WORKBOOKS:
             return _workbook(path, key)
+        if path.suffix.lower() in STATISTICAL:
+            return read_statistical(path)
         return _delimited(Layout.of(path, key), lenient, texts, glance)
     except FileNotFoundError:
         raise TableError(f"{path} does not exist. Check the path.") from None

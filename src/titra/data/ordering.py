@@ -24,7 +24,7 @@ class Order:
 
 def ranked_labels(table: Table, name: str, what: str) -> tuple[Integers, Array]:
     """Identifiers as codes that follow their own order, by value if all are numbers, and never the rows'."""
-    codes, texts = labels(table, name, what)
+    codes, texts = labels(table, name, what, as_codes=True)
     ids = whole(pd.Series(texts, dtype="str"))
     order = ids.argsort().to_numpy()
     values = pd.to_numeric(ids, errors="coerce")

@@ -14,7 +14,7 @@ from titra.data import cells
 from titra.data.actions import columns_for_actions, positions, read_actions, read_allowed
 from titra.data.audit import audit
 from titra.data.files import load_table
-from titra.data.names import name_key
+from titra.data.names import listing, name_key
 from titra.data.ordering import Order, ordering_columns, put_in_order, ranked_labels
 from titra.data.table import Table
 from titra.data.trajectories import Finding, Trajectories
@@ -81,7 +81,7 @@ def read(
     vouched = _named(table, state or (), "--state")
     reserved = {*roles.values(), *allowed_names.values()}
     names = _state_names(table, vouched, ignored, roles, reserved)
-    coded = _named(table, categories, "--categories")
+    coded = [*_named(table, categories, "--categories"), *table.coded]
 
     data = Trajectories(
         source=table.source,
@@ -105,6 +105,7 @@ def read(
             problem = "marks the action that was taken in that row as impossible. Correct one of the two."
             table.fail(allowed_names[label], order.rows[barred.argmax()], problem)
     alike = [it for role in ("episode", "patient") if role in roles for it in _alike(table, roles[role], role)]
+    alike += [it for name in (roles["reward"], *names) if name not in coded for it in _labels_lost(table, name)]
     # The audit needs memory of its own.
     del table
     pa.default_memory_pool().release_unused()
@@ -127,6 +128,15 @@ def _alike(table: Table, column: str, role: str) -> list[Finding]:
         return []
     message = f"Column {column!r} has identifiers that differ only by letter case ({count:,}). Each is another {role}."
     return [Finding("warning", f"{message} If they are the same, spell them one way.")]
+
+
+def _labels_lost(table: Table, column: str) -> list[Finding]:
+    """A label among plain numbers may be a scale's anchor, or a code such as 99 for unknown."""
+    if column not in table.value_labels or not table.cells[column].isin(list(table.value_labels[column])).any():
+        return []
+    labels = listing([f"{code}: {label}" for code, label in table.value_labels[column].items()])
+    message = f"Column {column!r} has labels for only some values ({labels}), so all are read as they are stored."
+    return [Finding("warning", f"{message} If a code stands for an unknown value, make it missing in the file.")]
 
 
 def _named(table: Table, given: Sequence[str], option: str) -> list[str]:

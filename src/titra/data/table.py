@@ -1,7 +1,8 @@
 """A table of raw cells that knows where each came from, so that an error can point at it."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NoReturn
 
@@ -24,6 +25,8 @@ class Table:
     row_numbers: Integers
     # The columns that showed it may already be numbers.
     known_decimal_commas: bool = False
+    # By column, the names that a Stata or SPSS file gives to its codes.
+    value_labels: Mapping[str, Mapping[float | str, str]] = field(default_factory=dict)
 
     @classmethod
     def tidy(cls, source: str, cells: pd.DataFrame, first_row: int) -> "Table":
@@ -60,6 +63,18 @@ class Table:
         """Whether some column shows that this table writes one half as 0,5."""
         texts = (pa.array(it) for _, it in self.cells.head(1_000).items() if isinstance(it.dtype, pd.StringDtype))
         return self.known_decimal_commas or has_decimal_commas(texts)
+
+    def labelled(self, name: str) -> pd.Series:
+        """The column, with the label in place of each code that has one."""
+        column = self.cells[name]
+        if name not in self.value_labels:
+            return column
+        return column.map(self.value_labels[name]).astype("str").fillna(column.astype("str"))
+
+    @cached_property
+    def coded(self) -> list[str]:
+        """The columns in which every value has a label."""
+        return [name for name, known in self.value_labels.items() if self.cells[name].dropna().isin(list(known)).all()]
 
     def find(self, name: str) -> str | None:
         return self._by_key.get(name_key(name))
