@@ -14,7 +14,7 @@ import titra
 from tables import probabilities, sign_task, steps
 from titra.cli import main
 from titra.data import delimited
-from titra.data.files import write_table
+from titra.data.files import load_table, write_table
 
 CLEAN = """\
 patient,episode,time,weight,ward,action,reward,terminal
@@ -55,6 +55,7 @@ SAVED_AS = {
     "TRUE": lambda text: text.replace(",1\n", ",TRUE\n").replace(",0\n", ",false\n"),
     "thousands": lambda text: text.replace("1071.25", '"1,071.25"'),
     "row index": lambda text: "".join(f"{n or ''},{line}\n" for n, line in enumerate(text.splitlines())),
+    "NULs after a text": lambda text: text.replace("low,1", "low \0\0,1"),
     "no last line end": str.strip,
     "old Mac line ends": lambda text: text.replace("\n", "\r"),
     "a wrapped name": lambda text: text.replace("weight", '"weight\n"'),
@@ -395,3 +396,8 @@ def test_a_stray_cell_in_every_row_is_no_row_name(tmp_path):
     text = "episode,time,x,action,reward,terminal\n1,0,3,5,a,0,0\n1,1,2,5,a,1,1\n"
     with pytest.raises(titra.TableError, match="row 2: 7 cells where the header has 6"):
         read_text(tmp_path, text)
+
+
+def test_a_lenient_tables_rows_may_end_in_any_number_of_empty_cells(tmp_path):
+    (path := tmp_path / "t.txt").write_text("subject\tgroup\t\ns1\tcontrol\t\t\t\ns2\tpark\n")
+    assert load_table(path, "group", lenient=True).cells.to_numpy().tolist() == [["s1", "control"], ["s2", "park"]]

@@ -119,7 +119,7 @@ class Layout:
         return cls(path, mark, names, header + height, header + 2)
 
     def blocks(self, *, lenient: bool = False) -> Iterator[pa.Table]:
-        """The cells as text, in at least one block. An empty line is a row, and `lenient` fills up short ones."""
+        """The cells as text, in at least one block. An empty line is a row. `lenient` evens out empty ends of rows."""
         with _text(self.path) as file:
             for _ in range(self.above):
                 file.readline()
@@ -158,7 +158,8 @@ class Layout:
             if not faults:
                 raise
             if lenient:
-                filled = (line + mark * (width - 1 - line.count(mark)) for line in text.split("\n"))
+                trimmed = (line.rstrip(mark + " ") for line in text.split("\n"))
+                filled = (line + mark * (width - 1 - line.count(mark)) for line in trimmed)
                 return replace(self, mark=mark)._parse("\n".join(filled), first_row, False)
             raise TableError(
                 f"{self.path}, row {first_row + faults[0].number - 1}: {faults[0].actual_columns} cells where the "

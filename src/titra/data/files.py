@@ -37,8 +37,8 @@ def load_table(
     """The cells of a file or a frame. In a file, the header is the first row that names the column `key`.
 
     With no `key`, the file is a block of numbers, which spaces may also separate. Its header is the row above the
-    block, and without one its columns are named "1", "2" and so on. A `lenient` text file may have short rows, and
-    a first column with no name is then named "1".
+    block, and without one its columns are named "1", "2" and so on. A `lenient` text file may have rows that
+    end in any number of empty cells, and a first column with no name is then named "1".
 
     Two options serve long text files. Given the `texts`, whose spelling matters, any other column of plain numbers
     is held as numbers. `glance` sees the first rows, and can refuse the file before the rest is read.

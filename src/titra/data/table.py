@@ -111,7 +111,7 @@ def _trimmed(column: pd.Series) -> pd.Series:
         column = column.infer_objects()
     if column.dtype != object and not isinstance(column.dtype, pd.StringDtype):
         return column
-    text = column.astype("str").str.strip()
+    text = column.astype("str").str.strip("\0").str.strip()
     return text.mask(text == "")
 
 
