@@ -2,7 +2,10 @@
 
 import json
 import os
+import signal
 import stat
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +13,7 @@ import pandas as pd
 import pytest
 
 import titra
+from mimic import Release
 from tables import sign_task
 from titra.atomic import drafting, require_free, write_files
 from titra.cli import main
@@ -180,3 +184,39 @@ def test_an_interruption_leaves_the_earlier_output_and_no_draft(run):
     with pytest.raises(KeyboardInterrupt):
         interrupted()
     assert contents() == before
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX modes")
+def test_a_draft_is_private_and_a_new_output_has_the_usual_mode(tmp_path):
+    (tmp_path / "usual").touch()
+    with drafting() as draft_of:
+        draft_of(tmp_path / "out").write_bytes(b"rows")
+        assert stat.S_IMODE(draft_of(tmp_path / "out").stat().st_mode) == 0o600
+    assert (tmp_path / "out").stat().st_mode == (tmp_path / "usual").stat().st_mode
+
+
+SIGNALLED = """
+import signal, sys
+from titra.cli import main
+from titra.icu import extraction
+
+name, handling, during = sys.argv[1:]
+signal.signal(signal.Signals[name], signal.Handlers[handling])
+owner, function = {"reading": (extraction, "load_records"), "writing": (extraction.csv, "write_csv")}[during]
+work = getattr(owner, function)
+setattr(owner, function, lambda *given: (work(*given), signal.raise_signal(signal.Signals[name])))
+main("icu extract ../mimic --out decisions.csv".split())
+"""
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+@pytest.mark.parametrize(
+    "case", ["SIGTERM SIG_DFL writing", "SIGHUP SIG_DFL writing", "SIGTERM SIG_DFL reading", "SIGHUP SIG_IGN writing"]
+)
+def test_a_signal_leaves_no_rows_behind(tmp_path, case):
+    Release(tmp_path / "mimic").stay().write()
+    (folder := tmp_path / "out").mkdir()
+    environment = os.environ | {"TMPDIR": str(folder), "PYTHONPATH": str(Path(titra.__file__).parents[1])}
+    ended = subprocess.run([sys.executable, "-c", SIGNALLED, *case.split()], cwd=folder, env=environment, timeout=120)
+    expected = (0, ["decisions.csv"]) if "SIG_IGN" in case else (-signal.Signals[case.split()[0]], [])
+    assert (ended.returncode, [it.name for it in folder.iterdir()]) == expected

@@ -2,16 +2,20 @@
 
 import filecmp
 import secrets
-import shutil
+import signal
+import stat
+import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import FrameType
 
 from titra.atomic.kinds import EVALUATION_RESULTS, STUDY_RESULTS, TABLES, header_of, kind_of
 from titra.errors import SettingError, TitraError
 
 _RESULTS, _STORED = "results.json", ("policy.titra", "model.titra")
 _REMEDY = "Choose another --out, or move it away first."
+_ENDING_SIGNALS = [it for it in signal.Signals if it.name in ("SIGTERM", "SIGHUP")]
 
 
 def require_free(outputs: Iterable[Path], *inputs: Path | None) -> None:
@@ -31,37 +35,71 @@ def require_free(outputs: Iterable[Path], *inputs: Path | None) -> None:
 
 
 @contextmanager
+def cleaning_up() -> Iterator[None]:
+    """SIGTERM and SIGHUP first unwind the block, so that its temporary files go, and then end the process as usual.
+
+    A signal that the program ignores or handles is left to it. Python gives signals to the main thread alone.
+    """
+    received: list[int] = []
+
+    def unwind(number: int, _: FrameType | None) -> None:
+        received.append(number)
+        # A second signal must not cut the cleaning short.
+        if len(received) == 1:
+            raise SystemExit(128 + number)
+
+    in_main = threading.current_thread() is threading.main_thread()
+    taken = [it for it in _ENDING_SIGNALS if in_main and signal.getsignal(it) == signal.SIG_DFL]
+    try:
+        for number in taken:
+            signal.signal(number, unwind)
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)
+        if received:
+            signal.raise_signal(received[0])
+
+
+@contextmanager
 def drafting() -> Iterator[Callable[[Path], Path]]:
     """Yields a function from a destination to a draft beside it. The drafts move into place if the block succeeds.
 
-    None moves if one would replace a file that is not titra's own output of the same kind.
+    None moves if one would replace a file that is not titra's own output of the same kind. Until it moves, only its
+    owner can read a draft.
     """
     drafts: dict[Path, Path] = {}
+    new_modes: dict[Path, int] = {}
     current = Path()
 
     def draft_of(path: Path) -> Path:
         nonlocal current
         current = path = path.expanduser()
-        _require_file(path)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return drafts.setdefault(path, path.with_name(f".titra-{secrets.token_hex(8)}.part"))
+        if path not in drafts:
+            _require_file(path)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            drafts[path] = draft = path.with_name(f".titra-{secrets.token_hex(8)}.part")
+            draft.touch(exist_ok=False)
+            new_modes[path] = draft.stat().st_mode
+            _set_mode(draft, 0o600)
+        return drafts[path]
 
-    try:
-        yield draft_of
-        for current, draft in drafts.items():
-            if not (current.exists() and filecmp.cmp(current, draft, shallow=False)):
-                _require_same_kind(current, draft)
-                _require_whole_study(current, drafts)
-            if current.exists():
+    with cleaning_up():
+        try:
+            yield draft_of
+            for current, draft in drafts.items():
+                if not (current.exists() and filecmp.cmp(current, draft, shallow=False)):
+                    _require_same_kind(current, draft)
+                    _require_whole_study(current, drafts)
+            for current, draft in drafts.items():
                 # Whoever kept the earlier output private wants the same for this one.
-                shutil.copymode(current, draft)
-        for current, draft in drafts.items():
-            draft.replace(current)
-    except OSError as error:
-        raise _unwritable(current, error) from error
-    finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+                _set_mode(draft, current.stat().st_mode if current.exists() else new_modes[current])
+                draft.replace(current)
+        except OSError as error:
+            raise _unwritable(current, error) from error
+        finally:
+            for draft in drafts.values():
+                draft.unlink(missing_ok=True)
 
 
 def write_files(contents: Mapping[Path, bytes]) -> None:
@@ -69,6 +107,12 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
     with drafting() as draft_of:
         for path, content in contents.items():
             draft_of(path).write_bytes(content)
+
+
+def _set_mode(path: Path, mode: int) -> None:
+    """Memory sticks and some network shares have no modes, and refuse them."""
+    with suppress(PermissionError):
+        path.chmod(stat.S_IMODE(mode))
 
 
 def _unwritable(path: Path, error: OSError) -> TitraError:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from titra.atomic import cleaning_up
 from titra.data.names import listing, name_key
 from titra.errors import TableError
 from titra.parallel import threads
@@ -124,7 +125,7 @@ def open_release(folder: Path) -> Iterator[Release]:
     import duckdb
 
     name, paths = find_tables(folder)
-    with TemporaryDirectory(prefix="titra-") as scratch:
+    with cleaning_up(), TemporaryDirectory(prefix="titra-") as scratch:
         config: dict[str, str | bool | int | float | list[str]] = {
             "autoinstall_known_extensions": False,
             # DuckDB takes a compressed file for a tiny one, and would hold its rows in memory to join them.
