@@ -202,3 +202,21 @@ def test_mimic_in_a_folder_of_any_name(tmp_path):
     (odd / "items.csv").write_text("quantity,itemid,text\nextubation,1,'; DROP TABLE stays; --\\$x\n")
     found = titra.icu.extract(odd, titra.icu.Design(step=240, items=odd / "items.csv"))
     pd.testing.assert_frame_equal(found.table, titra.icu.extract(tmp_path / "plain", titra.icu.Design(step=240)).table)
+
+
+AMOUNTS = st.tuples(
+    st.sampled_from(["", "(", "<", "$", "\u2212", "-", "."]),
+    st.sampled_from(["", "0", "7", "1.5", "1,5", "1,250", "1.2.3", "1e400"]),
+    st.sampled_from(["", "%", " mg", "/L", ")", "A", "-9", " é"]),
+).map("".join)
+
+
+@given(st.lists(AMOUNTS, min_size=1, max_size=3), st.booleans())
+def test_any_amounts_give_a_column_or_name_a_cell(cells, alike):
+    frame = sign_task(2).assign(x=np.resize(cells[:1] if alike else cells, 6))
+    try:
+        column = titra.read(frame).state.x
+    except titra.TableError as error:
+        assert "column 'x', row" in str(error)
+    else:
+        assert column[frame.x.str.contains(r"\d")].notna().all()

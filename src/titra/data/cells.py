@@ -156,7 +156,7 @@ def state_column(table: Table, name: str, *, as_categories: bool = False) -> pd.
 def _without_unit(table: Table, name: str, values: Floats, stray: Flags) -> tuple[Floats, Flags]:
     """The numbers of a column that has one unit throughout. Other amounts are refused, and labels are left alone."""
     codes, text = _distinct(table.cells[name])
-    text, odd = _in_plain_type(text), np.unique(codes[stray])
+    text, odd = _in_plain_type(text), pd.unique(codes[stray])
     parts = units.split(text[odd])
     # Only 0 is the same in every unit.
     if units.share_a_unit(parts) and not np.nan_to_num(values).any():

@@ -9,7 +9,7 @@ _PARTS = r"^(?P<lead>[^\w+-]*?) ?(?P<number>[+-]?(?:[\d.,]*\d)(?:e[+-]?\d+)?) ?(
 _NO_AMOUNT = rf"^[-\N{{EN DASH}}/:] ?\d|^to \d|\d:\d|\d{{4}}|^\W*(?:{'|'.join(MONTHS)})\W*\d|^(?:st|nd|rd|th)\b"
 _CURRENCY = "[$€£¥]"
 # It has digits only as in 10^9/L, mL/min/1.73m2 and cmH2O.
-_UNIT = r"(?:[x\N{MULTIPLICATION SIGN}*]? ?10[\^*e]\d+)?(?:[^\d()\[\]<>=+*?:;,-]|/[\d.]+|[hmo]\d)*"
+_UNIT = r"(?:[x\N{MULTIPLICATION SIGN}*]? ?10[\^*e]\d+)?(?:[^\d()\[\]<>=+*?:;,-]|/\d+(?:\.\d+)?|[hmo]\d)*"
 _SURELY_A_UNIT = (
     rf"[(\[]?(?:[%‰]|°.?|\w*(?:/\w+)+|{_CURRENCY})?[)\]]?|(?:[kdcmµμunp]|mc)?(?:g|l|m|s|mol|eq|iu|u|pa|hz)"
     "|mm ?hg|cm ?h2o|bpm|lbs?|units?|min(?:utes?)?|h|hrs?|hours?|d|days?|weeks?|months?|y|yrs?|years?"
