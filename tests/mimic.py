@@ -11,7 +11,7 @@ _IDS = "subject_id hadm_id icustay_id"
 _PERIODS = f"{_IDS} itemid starttime endtime storetime statusdescription"
 _COLUMNS = {
     "icustays": f"{_IDS} intime outtime",
-    "admissions": "subject_id hadm_id admittime deathtime hospital_expire_flag",
+    "admissions": "subject_id hadm_id admittime dischtime deathtime hospital_expire_flag",
     "patients": "subject_id dob anchor_age anchor_year",
     "chartevents": f"{_IDS} itemid charttime storetime value valuenum valueuom warning error",
     "inputevents_cv": f"{_IDS} itemid charttime storetime amount rate rateuom stopped",

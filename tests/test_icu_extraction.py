@@ -1,4 +1,5 @@
 import gzip
+import hashlib
 import shutil
 
 import numpy as np
@@ -34,7 +35,7 @@ def test_an_episode_runs_from_the_24th_hour_to_discharge(either):
     table = either.stay(ventilated=[(2, 40)]).table()
     assert (table.index[0], table.index[-1], len(table)) == (26, 59.833, 34 * 6)
     assert table.terminal.tolist() == [0] * (len(table) - 1) + [1]
-    assert len(table.columns) == 13 + 6
+    assert len(table.columns) == 13 + 11 + 6
     # The action comes before the state shows it.
     assert table.action[[39.667, 39.833]].tolist() == ["on_0", "off_0"]
     assert table.ventilated[[39.833, 40]].tolist() == [1, 0]
@@ -98,9 +99,10 @@ def test_tables_copied_over_simulated_ones_are_not_simulated(tmp_path):
 
 def test_a_value_is_known_once_it_is_charted_and_stored(either):
     either.stay().chart(220045, 30, 90, stored=32).chart(220045, 35, 100, stored=34).chart(220045, 38, 110, None)
-    either.chart(220045, 45, 120).chart(220045, 44, 60, stored=47).chart(220045, 45, 125, stored=50)
-    rate = either.table().heart_rate
-    assert rate[rate.diff() != 0].to_dict() == {24: 80, 32: 90, 35: 100, 38.5: 110, 45: 120, 50: 125}
+    either.chart(220045, 45, 120).chart(220045, 44, 60, stored=47)
+    either.chart(220045, 24, 80).chart(220045, 52, 130).chart(220045, 52, 135, stored=54)
+    rate = either.table().heart_rate.dropna()
+    assert rate[rate.diff() != 0].to_dict() == {24: 80, 32: 90, 35: 100, 38.5: 110, 45: 120, 52: 130, 54: 135}
     assert either.table(lag=0).heart_rate[38] == 110
 
 
@@ -136,9 +138,8 @@ def test_ages(three, tmp_path):
 
 
 def test_errors_and_absurd_values_are_dropped(three):
-    three.stay().chart(211, 30, 150, error=1).chart(211, 31, 0).chart(211, 32, 90, error=0).chart(
-        211, 33, 95, warning=1
-    )
+    three.stay().chart(211, 29, 80).chart(211, 30, 150, error=1).chart(211, 31, 0)
+    three.chart(211, 32, 90, error=0).chart(211, 33, 95, warning=1)
     three.chart(780, 30, 4.0).chart(456, 30, -23).chart(52, 30, 801).chart(646, 30, 0).chart(763, 30, 0)
     table = three.chart(543, 30, 2222221.7).table()
     assert table.heart_rate[[30, 31, 32, 33]].tolist() == [80, 80, 90, 95]
@@ -203,10 +204,146 @@ def test_a_break_in_charting_is_no_reintubation(tmp_path):
     assert str(cohort.table.time[0]) == at(21)
 
 
+@pytest.mark.parametrize(
+    ("quantity", "ids"),
+    [
+        ("heart_rate", [211, 220045]),
+        ("respiration_rate", [615, 618, 220210, 224690]),
+        ("spo2", [646, 220277]),
+        ("mean_bp", [52, 443, 456, 6702, 220052, 220181, 225312]),
+        ("fio2", [190, 3420, 3422, 223835]),
+        ("peep", [505, 506, 686, 220339, 224700]),
+        ("weight", [762, 763, 224639, 226512]),
+    ],
+)
+def test_each_item_that_mimic_code_has_for_a_quantity_is_read(three, quantity, ids):
+    three.stay()
+    for hour, item in enumerate(ids, 25):
+        three.chart(item, hour + 0.5, hour)
+    hours = np.arange(len(ids)) + 25
+    assert three.table()[quantity][hours + 0.5].tolist() == hours.tolist()
+
+
+def test_the_mode_of_a_hamilton_ventilator_is_a_setting(either):
+    either.stay().chart(229314, 42, "Standby").chart(229314, 43, "NIV-ST").chart(229314, 45, "APV (cmv)")
+    assert either.table().ventilated[[42, 43, 45]].tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("device", ["Vapomist", "TranstrachealCat"])
+def test_the_rarer_oxygen_devices_end_ventilation(three, device):
+    assert three.stay().chart(467, 30, device).table().ventilated[[29, 30]].tolist() == [1, 0]
+
+
+def test_a_value_expires_and_its_age_is_known(either):
+    either.stay().chart(220181, 30, 66, stored=31).chart(220181, 50, 102).chart(226512, 0, 70)
+    table = either.chart(220181, 40, 90, stored=45).table()
+    hours = [30.5, 31, 34, 34.167, 45, 50]
+    np.testing.assert_array_equal(table.mean_bp[hours], [np.nan, 66, 66, np.nan, np.nan, 102])
+    np.testing.assert_allclose(table.mean_bp_age[hours], [np.nan, 1, 4, 4.167, 5, 0], atol=1e-3)
+    assert (table.peep[48], np.isnan(table.peep[48.167]), table.weight[59]) == (5, True, 70)
+    # A pressure of 66 is at the edge of its range, and costs only until it expires.
+    assert table.reward[33] < table.reward[35] == table.reward[29]
+
+
+def test_a_user_sets_how_long_a_value_lasts(three, tmp_path):
+    (items := tmp_path / "items.csv").write_text("quantity,itemid,lasts\nheart_rate,211,30\nspo2,1,\nheat,676,\n")
+    table = three.stay().chart(646, 25, 95).chart(676, 25, 37).table(items=items)
+    assert [table[name].last_valid_index() for name in ("heart_rate", "spo2", "heat")] == [30, 29, 49]
+    for row, message in {"x,1,0,": "'lasts', row 2", "x,1,,mine": "'protocol', row 2", "ph_age,1,,": "ph_age"}.items():
+        items.write_text(f"quantity,itemid,lasts,protocol\n{row}\n")
+        with pytest.raises(titra.TableError, match=rf"items\.csv.*{message}"):
+            three.table(items=items)
+
+
+def test_the_papers_pressure_is_the_cuffs_and_its_state_has_no_ages(either):
+    either.stay().chart(220181, 30, 70)
+    for hour, item in enumerate([52, 6702, 220052, 225312], 31):
+        either.chart(item, hour, 100)
+    cohort = either.extract(protocol="paper")
+    assert (set(cohort.table.mean_bp), len(cohort.features)) == ({70}, 13)
+    assert either.table().mean_bp[31] == 100
+
+
+@pytest.mark.parametrize("death", [50, 300])
+def test_a_death_with_no_time_is_at_the_discharge_from_hospital(either, death):
+    either.stay(died=death).stay(died=death)
+    either.rows["admissions"][-1] |= {"deathtime": None, "dischtime": at(death)}
+    timed, untimed = (rewards.tolist() for _, rewards in either.table().groupby("episode").reward)
+    assert timed == untimed
+    assert timed[-1] == pytest.approx(-702 * np.exp(-max(death - 60, 0) / 72), rel=0.01)
+
+
+def in_carevue(release, rate=30):
+    release.stay(ventilated=[])
+    for hour in range(0, 41, 4):
+        release.chart(506, hour, 5)
+    return release.add("inputevents_cv", itemid=30131, charttime=at(30), rate=rate, rateuom="mcgkgmin")
+
+
+def test_a_part_of_mimic_iii_needs_only_the_tables_of_its_own_system(three, tmp_path):
+    whole = in_carevue(three).extract().table
+    for path in three.folder.glob("*_mv.csv"):
+        path.unlink()
+    pd.testing.assert_frame_equal(icu.extract(three.folder).table, whole)
+    (three.folder / "inputevents_cv.csv").unlink()
+    with pytest.raises(titra.TableError, match="no table inputevents_cv"):
+        icu.extract(three.folder)
+    folder = Release(tmp_path / "metavision").stay().write()
+    (folder / "inputevents_cv.csv").unlink()
+    assert len(icu.extract(folder).stays) == 1
+
+
+@pytest.mark.parametrize("name", ["inputevents", "procedureevents"])
+def test_a_missing_part_of_the_treatments_is_found_from_the_charts(either, name):
+    for _ in range(12):
+        either.stay().infusion(25, 30, 30)
+    rows = either.rows[f"{name}_mv"]
+    del rows[-len(rows) // 12 :]
+    with pytest.warns(titra.DataWarning, match=rf"{name}(_mv)?\.csv has no row for 1 of the 12"):
+        either.extract()
+    for left in (len(rows) // 2, 0):
+        del rows[left:]
+        with pytest.raises(titra.TableError, match=rf"{name}(_mv)?\.csv has no row .* cut short"):
+            either.extract()
+
+
+def test_a_missing_kind_of_row_is_found_though_every_stay_has_rows(three, tmp_path):
+    four = Release(tmp_path / "iv", 4)
+    for _ in range(8):
+        in_carevue(three, rate=None)
+        four.stay().infusion(25, 30, 30)
+    with pytest.raises(titra.TableError, match=r"inputevents_cv\.csv has no infusion rate for 8 of the 8"):
+        three.extract()
+    four.rows["procedureevents_mv"].sort(key=lambda row: -row["itemid"])
+    del four.rows["procedureevents_mv"][-4:]
+    with pytest.raises(titra.TableError, match=r"procedureevents\.csv has no ventilation for 4 of the 8"):
+        four.extract()
+
+
+def test_charts_that_lost_their_rows_of_text_get_a_warning(three):
+    three.stay().chart(223849, 1, "CMV").stay()
+    with pytest.warns(titra.DataWarning, match=r"chartevents\.csv has no ventilator mode for 1 of the 2"):
+        three.extract()
+
+
+def test_checksums_vouch_for_a_table_or_find_one_lost_row(either):
+    for _ in range(8):
+        either.stay()
+    folder = either.infusion(25, 30, 30).infusion(30, 35, 10).write()
+    (path,) = (it for it in folder.glob("inputevents*") if "_cv" not in it.name)
+    (folder / "icu").mkdir()
+    path = path.rename(folder / "icu" / path.name)
+    (folder / "SHA256SUMS.txt").write_text(f"{hashlib.sha256(path.read_bytes()).hexdigest()} icu/{path.name}\n")
+    assert len(icu.extract(folder).stays) == 8
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:-1]))
+    with pytest.raises(titra.TableError, match=rf"{path.name} does not match its checksum"):
+        icu.extract(folder.parent)
+
+
 def test_a_user_extends_the_items(three, tmp_path):
     items = tmp_path / "items.csv"
     items.write_text("Quantity;ItemID;low;high;scale\nTemperature;676 223762;30;43;\nheart_rate;220045;1;200;2\n")
-    table = three.stay().chart(676, 30, 37.5).chart(676, 31, 99).table(items=items)
+    table = three.stay().chart(220045, 30, 80).chart(676, 30, 37.5).chart(676, 31, 99).table(items=items)
     assert (table.temperature[31], table.heart_rate[31]) == (37.5, 160)
     for row in ("reward,1,", "x,one,", "x,1,(", "x');--,1,", "Total,451302,", "x,225 668,"):
         items.write_text(f"quantity,itemid,text\n{row}\n")
@@ -239,7 +376,7 @@ def test_the_saved_table_is_one_that_titra_reads(either, tmp_path, ending):
     cohort = either.stay().infusion(25, 30, 30).stay(died=50).extract()
     cohort.save(tmp_path / f"table{ending}")
     data = titra.read(tmp_path / f"table{ending}")
-    assert (data.actions, data.state.shape[1], data.ended.all()) == (("off_0", "on_0", "on_2"), 13, True)
+    assert (data.actions, data.state.shape[1], data.ended.all()) == (("off_0", "on_0", "on_2"), 24, True)
     np.testing.assert_allclose(data.reward, cohort.table.reward, rtol=1e-6)
 
 
@@ -309,3 +446,11 @@ def test_later_measurements_change_no_earlier_state(real_data, tmp_path, name):
     early = before.time <= before.episode.map(moment)
     pd.testing.assert_frame_equal(after[early].drop(columns=ROLES), before[early].drop(columns=ROLES))
     assert (after.heart_rate != before.heart_rate)[~early].mean() > 0.9
+
+
+@pytest.mark.parametrize("name", ["mimic-iii-demo", "mimic-iv-demo"])
+@pytest.mark.filterwarnings("error::titra.DataWarning")
+def test_the_demos_seem_whole_and_no_pressure_is_stale(real_data, name):
+    table = icu.extract(real_data(name)).table
+    assert table.mean_bp_age[table.mean_bp.notna()].max() <= 4
+    assert table.mean_bp.notna().groupby(table.episode).mean().median() > 0.95

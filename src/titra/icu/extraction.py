@@ -16,13 +16,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import csv
 
+from titra.arrays import Array, Integers
 from titra.atomic import drafting
 from titra.data.files import require_table_ending
 from titra.data.names import listing
 from titra.errors import DataWarning, TableError
 from titra.icu import measurements, propofol, ventilation
 from titra.icu.design import Design
-from titra.icu.items import Items
+from titra.icu.items import Items, age_of
 from titra.icu.records import HOUR, StayRecords, load_records, read_stays, stay_records
 from titra.icu.release import Release, open_release
 from titra.icu.reward import limits_broken
@@ -92,15 +93,16 @@ def extract(
 ) -> Cohort:
     """Adults who were ventilated for 24 hours or more, from the folder of a MIMIC-III or MIMIC-IV release."""
     design, folder = design or Design(), Path(folder).expanduser()
-    items, removed, episodes = Items.of(None if design.items is None else Path(design.items)), Counter[str](), []
+    items = Items.of(None if design.items is None else Path(design.items), design.protocol)
+    removed, episodes = Counter[str](), []
     with workers(jobs), show_progress(progress), open_release(folder) as release:
         stays = read_stays(release)
         load_records(release, items, 60 * design.lag)
         with stage("Building the episodes"):
-            members, dosed = _members(release, stays, items, design, removed), False
+            members, recorded = _members(release, stays, items, design, removed), set[str]()
             while some := list(islice(members, _STAYS_AT_ONCE)):
                 episodes += parallel_map(lambda member: _episode(member, items, design), some)
-                dosed |= any(len(member.records["propofol"].time) for member in some)
+                recorded |= {name for name in items.quantities if any(len(it.records[name].time) for it in some)}
 
     flow = [Rule("ICU stays", 0, len(stays))]
     for rule, count in removed.items():
@@ -113,10 +115,10 @@ def extract(
     summaries, batches = zip(*episodes, strict=True)
     kept = pd.DataFrame(summaries, columns=["stay", "patient", "died", "group"]).set_index("stay")
     decisions = pa.Table.from_batches(batches)
-    if empty := [name for name in items.measured if decisions[name].null_count == len(decisions)]:
+    if empty := [name for name in items.measured if name not in recorded]:
         message = f"{folder} has no valid record of {listing(empty)} for the cohort. Laboratory tables are not read."
         warnings.warn(message, DataWarning, stacklevel=2)
-    if not dosed:
+    if "propofol" not in recorded:
         message = f"{folder} has no propofol infusion for the cohort. Check that its inputevents are whole."
         warnings.warn(message, DataWarning, stacklevel=2)
     return Cohort(release.name, design, tuple(flow), kept, decisions)
@@ -150,14 +152,21 @@ def _members(
             yield _Member(about, records, periods, entry)
 
 
+def _measured(records: StayRecords, grid: Integers, items: Items, design: Design) -> dict[str, Array]:
+    """The values, and then their ages. The paper's fitted curves have no age."""
+    if design.as_published:
+        return {name: measurements.fitted(records[name], grid) for name in items.measured}
+    found = {name: measurements.carried_forward(records[name], grid, lasts) for name, lasts in items.lasts.items()}
+    return {name: value for name, (value, _) in found.items()} | {age_of(name): age for name, (_, age) in found.items()}
+
+
 def _episode(stay: _Member, items: Items, design: Design) -> tuple[tuple[Any, ...], pa.RecordBatch]:
     """A row's action is what was in force at the end of its step, so nothing in its state can follow from it."""
     about, records, step = stay.about, stay.records, 60 * design.step
     grid = np.arange(stay.entry, int(about.length) + step, step)
     rows, within = len(grid) - 1, np.minimum(grid, int(about.length) - 1)
     on = stay.periods.at(within)
-    on_grid = measurements.fitted if design.as_published else measurements.carried_forward
-    state = {name: on_grid(records[name], grid) for name in items.measured}
+    state = _measured(records, grid, items, design)
     state["age"] = np.full(len(grid), about.age, np.float32)
     state["ventilated"] = (on if design.as_published else ventilation.as_known(records, grid)).astype(np.int8)
     before, after = ({name: column[part] for name, column in state.items()} for part in (slice(-1), slice(1, None)))

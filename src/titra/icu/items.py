@@ -1,5 +1,6 @@
 """The table of item ids, units and valid ranges, and a user's additions to it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,37 +12,54 @@ import pyarrow.compute as pc
 from titra.data import cells
 from titra.data.files import load_table
 from titra.data.names import name_key
+from titra.errors import TableError
 
 BUILT_IN = Path(__file__).with_name("items.csv")
 EVENTS = "propofol", "ventilation", "intubation", "extubation", "ventilator", "oxygen_therapy"
 _RESERVED = r"episode|patient|time|action|reward|terminal|propensity|age|ventilated|allowed_.*"
-_NUMBERS = {"low": -np.inf, "high": np.inf, "scale": 1.0}
+_NUMBERS = {"low": -np.inf, "high": np.inf, "scale": 1.0, "lasts": np.nan}
+_LASTS = 24.0
 
 
 @dataclass(frozen=True, eq=False)
 class Items:
-    """`rules` has a row for each item id and reading of it. Among values of one chart time, the earlier rule wins."""
+    """`rules` has a row for each item id and reading of it. Among values of one chart time, the earlier rule wins.
+
+    `lasts` has, for each measured quantity, the hours until a value expires.
+    """
 
     rules: pd.DataFrame
-    measured: tuple[str, ...]
+    lasts: Mapping[str, float]
 
     @classmethod
-    def of(cls, additions: Path | None = None) -> "Items":
+    def of(cls, additions: Path | None = None, protocol: str = "default") -> "Items":
         """A user's rows replace the built-in ones with the same quantity and item id."""
-        rules = built_in = _read(BUILT_IN)
+        rules = every = _read(BUILT_IN, protocol)
         if additions is not None:
-            added = _read(additions)
+            added = _read(additions, protocol)
+            every = pd.concat([rules, added])
             ours, theirs = (pd.MultiIndex.from_frame(it[["quantity", "itemid"]]) for it in (rules, added))
             rules = pd.concat([rules[~ours.isin(theirs)], added], ignore_index=True)
-        names = dict.fromkeys([*built_in["quantity"], *rules["quantity"]])
-        return cls(rules, tuple(name for name in names if name not in EVENTS))
+        lasts = every.groupby("quantity", sort=False)["lasts"].last().drop(list(EVENTS)).fillna(_LASTS).to_dict()
+        if taken := [name for name in lasts if age_of(name) in lasts]:
+            raise TableError(f"{additions}: {age_of(taken[0])!r} names the age of {taken[0]!r}. Rename the quantity.")
+        return cls(rules, lasts)
+
+    @property
+    def measured(self) -> tuple[str, ...]:
+        return tuple(self.lasts)
 
     @property
     def quantities(self) -> tuple[str, ...]:
         return *self.measured, *EVENTS
 
 
-def _read(path: Path) -> pd.DataFrame:
+def age_of(quantity: str) -> str:
+    """The column that holds the hours since a quantity was measured."""
+    return f"{quantity}_age"
+
+
+def _read(path: Path, protocol: str) -> pd.DataFrame:
     table = load_table(path, "itemid")
     named, listed = (table.require(name, "A table of items needs it.") for name in ("quantity", "itemid"))
     quantity, ids = table.cells[named].fillna("").map(name_key), cells.whole(table.cells[listed].astype("str"))
@@ -61,11 +79,17 @@ def _read(path: Path) -> pd.DataFrame:
             rules[name] = np.where(np.isnan(given), default, given)
     if found := table.find("low"):
         table.check(found, (rules["low"] > rules["high"]).to_numpy(), "is above `high`. Swap the two.")
+    if found := table.find("lasts"):
+        table.check(found, (rules["lasts"] <= 0).to_numpy(), "is not above 0. Give the hours for which a value holds.")
     for name in ("text", "except_text"):
         rules[name] = pd.array([None] * len(rules), "str")
         if found := table.find(name):
             rules[name] = table.cells[found].astype("str").array
             table.check(found, rules[name].fillna("").map(_is_broken).to_numpy(), "is not a regular expression.")
+    if found := table.find("protocol"):
+        only = table.cells[found].astype("str").str.lower().fillna(protocol)
+        table.check(found, ~only.isin(["default", "paper"]).to_numpy(), "is neither default nor paper. Leave it empty.")
+        rules = rules[(only == protocol).to_numpy()]
     return rules.explode("itemid", ignore_index=True).astype({"itemid": int})
 
 

@@ -16,11 +16,21 @@ def latest_known(time: Integers, known: Integers, rule: Integers, grid: Integers
     return np.append(newest, -1)[np.searchsorted(known, grid, side="right") - 1]
 
 
-def carried_forward(records: Records, grid: Integers) -> Floats:
-    """The newest value. That of a period, such as an infusion's rate, is 0 once its end is known."""
+def unexpired(value: Floats, age: Floats, lasts: float) -> Floats:
+    """NaN once a value is older than it `lasts`, both in hours."""
+    return np.where(age > lasts, np.float32("nan"), value)
+
+
+def carried_forward(records: Records, grid: Integers, lasts: float) -> tuple[Floats, Floats]:
+    """The newest value until it expires, and the hours since it was measured.
+
+    The value of a period, such as an infusion's rate, holds until its end is known, and is then 0.
+    """
     newest = latest_known(records.time, records.known, records.rule, grid)
-    ends = np.append(np.where(records.until > records.time, records.known_until, np.inf), np.inf)
-    return np.append(records.value, np.float32("nan"))[newest] * (grid < ends[newest])
+    ends = np.append(np.where(records.until > records.time, records.known_until, np.inf), np.inf)[newest]
+    value = np.append(records.value, np.float32("nan"))[newest]
+    age = ((grid - np.append(records.time, np.nan)[newest]) / HOUR).astype(np.float32)
+    return np.where(np.isfinite(ends), value * (grid < ends), unexpired(value, age, lasts)), age
 
 
 def fitted(records: Records, grid: Integers) -> Floats:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from titra.arrays import Array, Floats, Integers
 from titra.errors import TableError
+from titra.icu.completeness import check_charts, check_treatments, require_known
 from titra.icu.items import Items
 from titra.icu.release import Release
 
@@ -47,7 +48,7 @@ class StayRecords:
 
 def read_stays(release: Release) -> pd.DataFrame:
     """By stay: `patient`, `admitted` (seconds since 1970), `length` up to discharge or death, `age`, `died`, and
-    `lived`, the time to a known death."""
+    `lived`, the time to a known death. A death in hospital with no time of its own is at the discharge."""
     release.run(
         "icustays",
         "stay_id subject_id hadm_id intime outtime",
@@ -57,9 +58,10 @@ def read_stays(release: Release) -> pd.DataFrame:
     )
     release.run(
         "admissions",
-        "hadm_id admittime deathtime hospital_expire_flag",
+        "hadm_id admittime dischtime deathtime hospital_expire_flag",
         """CREATE TABLE admissions AS SELECT DISTINCT hadm_id::BIGINT AS admission, admittime::TIMESTAMP AS admittime,
-           deathtime::TIMESTAMP AS deathtime, hospital_expire_flag::DOUBLE = 1 AS expired FROM source""",
+           hospital_expire_flag::DOUBLE = 1 AS expired,
+           coalesce(deathtime::TIMESTAMP, if(expired, dischtime::TIMESTAMP, NULL)) AS death FROM source""",
     )
     if release.name == "MIMIC-III":
         columns, born = "dob", "dob::TIMESTAMP"
@@ -74,27 +76,19 @@ def read_stays(release: Release) -> pd.DataFrame:
         f"CREATE TABLE patients AS SELECT DISTINCT subject_id::BIGINT AS patient, {born} AS born FROM source",
     )
     for table, key in {"admissions": "admission", "patients": "patient"}.items():
-        _require_known(release, table, f"SELECT {key} FROM icustays EXCEPT SELECT {key} FROM {table}", "icustays")
+        require_known(release, table, f"SELECT {key} FROM icustays EXCEPT SELECT {key} FROM {table}", "icustays")
     for table, key in {"icustays": "stay", "admissions": "admission", "patients": "patient"}.items():
         if twice := release.database.execute(f"SELECT {key} FROM {table} GROUP BY 1 HAVING count(*) > 1").fetchone():
             raise TableError(f"{release.paths[table]} has different rows for the {key} {twice[0]}. Keep one.")
     release.database.execute(
         f"""CREATE TABLE stays AS SELECT stay, patient, epoch(intime)::BIGINT AS admitted,
-            if(outtime IS NULL, NULL, epoch(least(outtime, deathtime)) - epoch(intime)) AS length, {age}::DOUBLE AS age,
-            coalesce(expired, false) OR deathtime IS NOT NULL AS died,
-            coalesce(epoch(deathtime) - epoch(intime), 0) AS lived
+            if(outtime IS NULL, NULL, epoch(least(outtime, death)) - epoch(intime)) AS length, {age}::DOUBLE AS age,
+            coalesce(expired, false) OR death IS NOT NULL AS died,
+            coalesce(epoch(death) - epoch(intime), 0) AS lived
             FROM (SELECT *, {years} AS years
                   FROM icustays JOIN admissions USING (admission) JOIN patients USING (patient))"""
     )
     return release.database.sql("FROM stays ORDER BY stay").df().set_index("stay")
-
-
-def _require_known(release: Release, table: str, strangers: str, other: str) -> None:
-    if count := len(release.database.sql(strangers).fetchall()):
-        raise TableError(
-            f"{release.paths[table]} lacks {count:,} of the ids in {release.paths[other].name}, so it seems cut short. "
-            "Download it again. To use a part of a release, cut all its tables to the same stays."
-        )
 
 
 class _Source(NamedTuple):
@@ -191,21 +185,11 @@ def load_records(release: Release, items: Items, lag: float) -> None:
                 AND CASE rule WHEN -1 THEN true {cases} ELSE true END)""",
             **patterns,
         )
-        _require_known(release, "icustays", "SELECT stay FROM records EXCEPT SELECT stay FROM stays", table)
+        require_known(release, "icustays", "SELECT stay FROM records EXCEPT SELECT stay FROM stays", table)
         if table == "chartevents":
-            _require_charts(release)
-
-
-def _require_charts(release: Release) -> None:
-    """A CSV file that was cut at the end of a line still parses. A whole one has a few stays with no charts too."""
-    ((stays, bare),) = release.database.sql(
-        "SELECT count(*), count(*) FILTER (stay NOT IN (SELECT stay FROM records)) FROM stays WHERE length > 0"
-    ).fetchall()
-    if bare > max(4, stays / 10):
-        raise TableError(
-            f"{release.paths['chartevents']} has no valid measurement for {bare:,} of the {stays:,} ICU stays, so it "
-            "seems cut short. Download it again. To use a part of a release, cut all its tables to the same stays."
-        )
+            check_charts(release, items)
+        else:
+            check_treatments(release, table)
 
 
 def stay_records(release: Release, stays: Iterable[int], items: Items) -> Iterator[StayRecords]:

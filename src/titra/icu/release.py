@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 from titra.atomic import cleaning_up
 from titra.data.names import listing, name_key
 from titra.errors import TableError
+from titra.icu.checksums import verify
 from titra.parallel import threads
 from titra.progress import stage
 
@@ -31,7 +32,7 @@ TABLES = {
 }
 # Of a table's copies, those that show whether they are whole come first.
 _ENDINGS = ".parquet", ".csv.gz", ".csv"
-_OPTIONAL = {"storetime", "error", "statusdescription", "stopped", "deathtime"}
+_OPTIONAL = {"storetime", "error", "statusdescription", "stopped", "deathtime", "dischtime"}
 _MEMORY = "1GB"
 # Small buffers let one thread parse while another decompresses.
 _BUFFER = 4_000_000
@@ -74,9 +75,17 @@ def _header(path: Path) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class Release:
+    """`verified` are the tables that match the release's checksums."""
+
     name: str
+    folder: Path
     paths: Mapping[str, Path]
+    verified: frozenset[str]
     database: "DuckDBPyConnection"
+
+    @property
+    def absent(self) -> list[str]:
+        return [table for table in TABLES[self.name] if table not in self.paths]
 
     def run(self, table: str, columns: str, statement: str, **parameters: str) -> None:
         """Run `statement`, in which `source` is those columns of the table. One that may be absent is then null."""
@@ -109,14 +118,18 @@ class Release:
 
 
 def find_tables(folder: Path) -> tuple[str, dict[str, Path]]:
-    """Which release the folder holds, and the file of each table that titra reads."""
+    """Which release the folder holds, and the file of each table that titra reads.
+
+    A part of MIMIC-III may have the tables of only one of its two charting systems.
+    """
     if not folder.is_dir():
         raise TableError(f"{folder} is not a folder. Give the folder of a MIMIC-III or MIMIC-IV release.")
     header = ",".join(_header(stays := _find(folder, "icustays"))).lower()
     if "stay_id" not in header:
         raise TableError(f"{stays} has no column 'icustay_id' or 'stay_id'. {_REMEDY}")
     name = "MIMIC-III" if "icustay_id" in header else "MIMIC-IV"
-    return name, {table: _find(folder, table) for table in TABLES[name]}
+    tables = (it for it in TABLES[name] if name == "MIMIC-IV" or it in _SHARED or copies(folder, it))
+    return name, {table: _find(folder, table) for table in tables}
 
 
 @contextmanager
@@ -125,6 +138,7 @@ def open_release(folder: Path) -> Iterator[Release]:
     import duckdb
 
     name, paths = find_tables(folder)
+    verified = frozenset(table for table, path in paths.items() if verify(folder, path))
     with cleaning_up(), TemporaryDirectory(prefix="titra-") as scratch:
         config: dict[str, str | bool | int | float | list[str]] = {
             "autoinstall_known_extensions": False,
@@ -138,4 +152,4 @@ def open_release(folder: Path) -> Iterator[Release]:
         }
         with duckdb.connect(config=config) as database:
             database.execute("SET enable_progress_bar = false")
-            yield Release(name, paths, database)
+            yield Release(name, folder, paths, verified, database)

@@ -7,18 +7,23 @@ The numbers are plausible, and fitted to nothing.
 """
 
 from dataclasses import dataclass, fields
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from titra.arrays import Flags, Floats, Integers
+from titra.icu.items import Items, age_of
+from titra.icu.measurements import unexpired
 from titra.icu.propofol import LEVELS
 
 TICK = 10
 FIRST_DAY, LONGEST = 24 * 60 // TICK, 60 * 24 * 60 // TICK
+_TAKEN_AT = 3
 DOSES = np.array([0, 15, 30, 50])
 _HOURS = TICK / 60
+_items = cache(Items.of)
 
 
 class Panel(NamedTuple):
@@ -58,7 +63,10 @@ class Entry(NamedTuple):
 
 @dataclass(eq=False)
 class Patients:
-    """The last axis of every array runs over the patients. Those with the same `number` share their luck."""
+    """The last axis of every array runs over the patients. Those with the same `number` share their luck.
+
+    `now` is the present tick, and `taken` that at which each panel in the `chart` was measured.
+    """
 
     number: Integers
     age: Floats
@@ -75,6 +83,8 @@ class Patients:
     chart: Floats
     unstored: Floats
     due: Integers
+    taken: Floats
+    now: Integers
 
     @classmethod
     def admit(cls, count: int, rng: np.random.Generator) -> "Patients":
@@ -95,6 +105,8 @@ class Patients:
             chart=np.full((len(CHARTED), count), np.nan, np.float32),
             unstored=np.full((len(CHARTED), count), np.nan, np.float32),
             due=np.full((len(PANELS), count), -1),
+            taken=np.full((len(PANELS), count), np.nan),
+            now=np.zeros(count, int),
         )
 
     def __getitem__(self, chosen: Flags | Integers) -> "Patients":
@@ -102,8 +114,14 @@ class Patients:
 
     def state(self) -> dict[str, Floats]:
         """What extraction would show now."""
-        fixed = {"weight": self.weight, "age": self.age, "ventilated": self.on.astype(float)}
-        return dict(zip(CHARTED, self.chart.copy(), strict=True)) | fixed
+        values = dict(zip(CHARTED, self.chart, strict=True)) | {"weight": self.weight}
+        taken = {name: it for panel, it in zip(PANELS, self.taken, strict=True) for name in panel.names}
+        state = {"age": self.age, "ventilated": self.on.astype(float)}
+        for name, lasts in _items().lasts.items():
+            # The weight is taken at admission.
+            state[age_of(name)] = age = (self.now - taken.get(name, 0)) * TICK / 60
+            state[name] = unexpired(values[name], age, lasts)
+        return state
 
     def sedation(self) -> tuple[Floats, Floats]:
         """How far the drug falls short of what the patient needs, and how far it exceeds it, in dose levels."""
@@ -153,9 +171,11 @@ def _physiology(patients: Patients) -> Floats:
 def write_chart(patients: Patients, tick: int, luck: Luck) -> list[Entry]:
     """Store the measurements that have come due, and take those of this tick."""
     entries = []
-    for panel, rows, due in zip(PANELS, _ROWS, patients.due, strict=True):
+    patients.now[:] = tick
+    for panel, rows, due, taken in zip(PANELS, _ROWS, patients.due, patients.taken, strict=True):
+        taken[due == tick] = tick - (tick - _TAKEN_AT) % panel.every
         np.copyto(patients.chart[rows], patients.unstored[rows], where=due == tick)
-        if tick % panel.every == 3:
+        if tick % panel.every == _TAKEN_AT:
             values = _physiology(patients)[rows] + _NOISE[rows] * luck.normal(patients, len(panel.names))
             patients.unstored[rows] = np.clip((values / _UNIT[rows]).round() * _UNIT[rows], _LOW[rows], _HIGH[rows])
             delay, measured = 1 + (30 * luck.uniform(patients)).astype(int), patients.on | (not panel.ventilated_only)
