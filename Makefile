@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 PEER := .peers/bin/python
-DYNAMICS ?= ../shared/data/icu-sepsis/dynamics.npz
+SHARED ?= ../shared
+DYNAMICS ?= $(SHARED)/data/icu-sepsis/dynamics.npz
 
 .PHONY: install demo test bench truth
 
@@ -43,4 +44,4 @@ bench: $(READY) .peers/.ready
 	$(BIN)/python benchmarks/study_speed.py --peer $(PEER) --dynamics $(DYNAMICS)
 
 truth: $(READY)
-	$(BIN)/python -m benchmarks.truth --seeds published --workers 2 --dynamics $(DYNAMICS)
+	$(BIN)/python -m benchmarks.truth --seeds published --workers 2 --shared $(SHARED)

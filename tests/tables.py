@@ -27,6 +27,14 @@ def sign_task(episodes=300, seed=0, length=3):
     return frame.assign(reward=((frame.x > 0) == (frame.action == "b")) + noise)
 
 
+def sticky(episodes=400, seed=0, length=8):
+    """Clinicians keep the last action nine times in ten, and no column shows it. Action b pays where x is positive."""
+    frame, rng = steps([length] * episodes, seed), np.random.default_rng(seed + 1)
+    changes = (rng.random(len(frame)) < np.where(frame.time == 0, 0.5, 0.1)).reshape(-1, length)
+    frame["action"] = np.where(changes.cumsum(axis=1).ravel() % 2, "b", "a")
+    return frame.assign(reward=((frame.x > 0) == (frame.action == "b")) + rng.normal(0, 0.3, len(frame)))
+
+
 def chain(slip=0.0, ending=0.0):
     """Two states. Action 1 changes state and action 0 stays. Staying in state 1 pays 1, and leaving it 0.2."""
     transitions, rewards = np.zeros((2, 2, 3)), np.zeros((2, 2, 3))

@@ -16,7 +16,9 @@ from titra.data.encoding import Encoder, StateColumn
 from titra.epilepsy.recent_rates import WithRecentRates
 
 STORED = Path(__file__).parent / "stored"
-TABLE_POLICIES = [path for path in sorted(STORED.glob("format-*.titra")) if "pacing" not in path.name]
+TABLE_POLICIES = [
+    path for path in sorted(STORED.glob("format-*.titra")) if "pacing" not in path.name and "-4-" not in path.name
+]
 
 
 @pytest.mark.filterwarnings("ignore::titra.DataWarning")
@@ -30,7 +32,7 @@ def test_one_row_gets_the_advice_that_it_gets_in_a_table(path):
     for index, row in frame.rename(columns=str.upper).iterrows():
         advice = policy.advise(row if index % 2 else row.to_dict(), step=row.TIME, previous=previous)
         assert (advice.action, advice.decided) == tuple(expected.loc[index, ["action", "decided"]])
-        assert list(advice.probabilities.values()) == pytest.approx(expected.iloc[index, 4:].tolist(), abs=1e-6)
+        assert list(advice.probabilities.values()) == pytest.approx(expected.iloc[index, 5:].tolist(), abs=1e-6)
         previous = advice.action
     assert not expected.decided.all()
 

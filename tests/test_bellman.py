@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from titra.evaluation.sweeps import Sweep
 
 import titra
 from tables import steps
-from titra.evaluation.sweeps import Sweep
 from titra.learn.bellman import Transitions, settle, sums_ahead
 from titra.learn.held_out import HeldOut
 from titra.learn.linear import held_out_linear

@@ -6,8 +6,6 @@ import pytest
 import titra
 from tables import sign_task, steps
 from titra.evaluation.intervals import Estimate
-from titra.evaluation.scoring import Scorer
-from titra.evaluation.target import Target
 from titra.learn.storage import to_bytes
 from titra.studies import choice
 from titra.studies.candidates import default_candidates, names
@@ -18,25 +16,36 @@ GREEDY = titra.FittedQ(caution=None, min_samples_split=2, per_action=True, trees
 def gain(value, shared=0.0, own=0.01, seed=0):
     """An estimate whose standard error has a part that all candidates share, and one of its own."""
     common, private = (np.random.default_rng(it).normal(size=400) / 20 for it in (99, seed))
-    return Estimate(value, shared * common + own * private)
+    estimate = Estimate(value, shared * common + own * private)
+    return choice.Gain(estimate, estimate, 0.0)
 
 
-def choose(gains, clone=None):
-    return choice.choose(gains, clone, harm=0.3)
+def choose(gains, fallback=None, harm=0.3):
+    return choice.choose(gains, fallback, harm)
 
 
-def test_cloning_stands_in_where_much_harm_cannot_be_ruled_out():
-    cloning = gain(0.0, seed=1)
-    assert choose([gain(0.1, own=0.1), cloning], clone=1) == 0
-    assert choose([gain(0.1, own=0.3), cloning], clone=1) == choose([None, cloning], clone=1) == 1
-    assert choose([gain(0.1, own=0.3), cloning, gain(0.1, seed=2)], clone=1) == 2
-    assert choose([gain(0.1, own=0.3), cloning]) == 0
+def test_deferring_stands_in_where_harm_cannot_be_ruled_out():
+    nothing = gain(0.0, own=0)
+    assert choose([gain(0.1, own=0.1), nothing], 1) == 0
+    assert choose([gain(0.1, own=0.3), nothing], 1) == choose([None, nothing], 1) == 1
+    assert choose([gain(0.1, own=0.3), nothing, gain(0.1, seed=2)], 1) == 2
+    assert choose([gain(0.1, own=0.3), nothing]) == 0
+
+
+def test_few_patients_must_show_a_gain():
+    assert [choose([gain(0.1, own=own), gain(0.0, own=0)], 1, harm=None) for own in (0.1, 0.03)] == [1, 0]
+
+
+def test_the_fitted_gain_decides_only_while_nothing_speaks_against_it():
+    fitted, noisy, lower = gain(0.1).fitted, gain(0.1, own=0.5, seed=1).fitted, gain(-0.5, own=0.1, seed=1).fitted
+    cases = choice.Gain(fitted, noisy, 0.0), choice.Gain(fitted, noisy, 1.0), choice.Gain(fitted, lower, 0.0)
+    assert [choose([it, gain(0.0, own=0)], 1) for it in cases] == [0, 1, 1]
 
 
 def test_a_few_patients_suffice_for_a_large_gain():
-    result = titra.run_study(titra.read(sign_task(24, length=40)))
+    result = titra.run_study(titra.read(sign_task(24, length=40)), assume="markov")
     assert (result.policy.method, result.verdict) == ("fqi", "better")
-    assert [it["name"] for it in result.context["study"]["candidates"]] == ["fqi", "cloning"]
+    assert [it["name"] for it in result.context["study"]["candidates"]] == ["fqi", "defer"]
 
 
 def test_the_preferred_candidate_yields_only_to_a_clearly_better_one():
@@ -81,16 +90,6 @@ def test_a_folds_outcomes_reach_neither_the_choice_nor_the_fit_of_its_policy():
         assert sum(one.recommend(frame).equals(other.recommend(frame)) for one, other in pairs) == 1
 
 
-def test_a_row_draws_only_on_the_outcomes_of_its_own_fold():
-    data, fold = titra.read(steps([3] * 90, ended=[True, True, False] * 30).assign(reward=1.0)), np.arange(90) // 30
-    policies = [titra.Cloning(trees=3).fit(data.select(fold != own)) for own in range(3)]
-    scorer = Scorer.of(data, Target.of_folds(policies, data, fold), 0.9, 0)
-    own = fold[data.episode] == 1
-    weights = scorer.solution.flow(1.0 * own * (data.step == 0))[1]
-    assert weights[own].sum() > 30
-    assert not weights[~own].any()
-
-
 def test_the_saved_policy_is_refitted_on_everyone():
     data = titra.read(sign_task(150))
     result = titra.run_study(data, candidates=[titra.FittedQ()], folds=5)
@@ -126,7 +125,7 @@ def test_longer_episodes_bring_longer_holds(length, holds):
     data = titra.read(sign_task(4, length=length))
     expected = ["fqi", "fqi, caution 1.5", *(f"fqi, hold {it}" for it in holds)]
     assert names(default_candidates(data, "fqi")) == expected
-    assert names(default_candidates(data))[len(expected) :][:3] == ["cloning", "cql", "bcq"]
+    assert names(default_candidates(data))[len(expected) :][:3] == ["defer", "cql", "bcq"]
     assert [(it.hold, it.caution) for it in default_candidates(data, "fqi", hold=3, caution=1)] == [(3, 1)]
 
 

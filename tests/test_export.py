@@ -26,7 +26,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::titra.DataWarning")
 
 
 def forests(rule):
-    parts = [rule, getattr(rule, "usual_care", None), *getattr(rule, "layers", ())]
+    values = getattr(rule, "proposer", rule)
+    parts = [rule, getattr(rule, "usual_care", None), *getattr(values, "layers", ())]
     return [part.trees for part in parts if hasattr(part, "trees")]
 
 
@@ -69,10 +70,19 @@ def feed_of(policy, frame):
 def assert_same_advice(policy, folder, rows):
     frame, allowed = awkward_rows(policy, rows)
     flags = {f"allowed_{label}": column for label, column in zip(policy.actions, allowed.T, strict=True)}
+    feed = feed_of(policy, frame) | {"allowed": allowed}
+    if policy.needs_previous:
+        taken = np.random.default_rng(1).choice(len(policy.actions) + 1, rows, p=[0.45, 0.45, 0.1])
+        frame["action"] = np.array([*policy.actions, "unheard of"])[taken]
+        feed["previous"] = np.where(frame.time == 0, -1, np.roll(taken, 1))
     advice = replace(policy, hold=1).recommend(pd.concat([frame, pd.DataFrame(flags)], axis=1))
-    probabilities, action = session_of(policy, folder).run(None, feed_of(policy, frame) | {"allowed": allowed})
-    np.testing.assert_array_equal(action, advice.action)
-    np.testing.assert_allclose(probabilities, advice.iloc[:, 4:], atol=1e-12)
+    session = session_of(policy, folder)
+    probabilities, action = session.run(None, feed)
+    left = advice.defer.to_numpy() == 1
+    np.testing.assert_array_equal(action[~left], advice.action[~left])
+    assert set(action[left]) <= {json.loads(session.get_modelmeta().custom_metadata_map.get("defer", "null"))}
+    assert not set(action[left]) & set(policy.actions)
+    np.testing.assert_allclose(probabilities, advice.filter(like="p_"), atol=1e-12)
     assert not probabilities[~allowed].any()
     return probabilities
 
@@ -97,7 +107,7 @@ def mixed():
     )
 
 
-def test_a_cautious_policy_falls_back_on_usual_care_in_the_same_rows(mixed, tmp_path):
+def test_a_cautious_policy_defers_in_the_same_rows(mixed, tmp_path):
     policy = titra.FittedQ(trees=8, iterations=2, caution=2).fit(titra.read(mixed))
     certain = assert_same_advice(policy, tmp_path, 100_000).max(axis=1) == 1
     assert policy.encoder.step

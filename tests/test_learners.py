@@ -37,10 +37,11 @@ class TestEveryLearner:
     def test_advice_has_the_documented_layout(self, learner):
         frame = sign_task(60)
         advice = learner.fit(titra.read(frame)).recommend(frame[["x", "time", "episode"]][::-1])
-        assert list(advice) == ["episode", "time", "action", "decided", "p_a", "p_b"]
+        assert list(advice) == ["episode", "time", "action", "decided", "defer", "p_a", "p_b"]
         pd.testing.assert_frame_equal(advice[["episode", "time"]], frame[["episode", "time"]], check_index_type=False)
         np.testing.assert_allclose(advice.p_a + advice.p_b, 1)
-        assert (advice.action == np.where(advice.p_a >= advice.p_b, "a", "b")).all()
+        assert (advice.action.isna() == advice.defer).all()
+        assert (advice.action == np.where(advice.p_a >= advice.p_b, "a", "b"))[advice.defer == 0].all()
 
     def test_threads_and_row_order_change_nothing(self, learner, tmp_path):
         frame = sign_task(3000)
@@ -58,7 +59,7 @@ class TestEveryLearner:
     def test_only_logged_actions_exist_and_keep_their_labels(self, learner, labels):
         frame = steps([2] * 100, actions=labels).assign(reward=lambda it: -1.0 - (it.action != labels[1]))
         advice = learner.fit(titra.read(frame)).recommend(frame)
-        assert list(advice)[4:] == [f"p_{label}" for label in labels]
+        assert list(advice)[5:] == [f"p_{label}" for label in labels]
         assert set(advice.action) <= set(labels)
         assert learner.method == "cloning" or set(advice.action) == {labels[1]}
 
@@ -78,7 +79,7 @@ class TestEveryLearner:
         frame = steps([1] * 20, ended=ended).assign(reward=lambda it: (it.action == "b") * 1.0)
         advice = learner.fit(titra.read(frame)).recommend(frame)
         assert len(advice) == 20
-        assert advice.notna().all(axis=None)
+        assert advice.drop(columns="action").notna().all(axis=None)
 
     def test_a_missing_column_is_named(self, learner):
         with pytest.raises(titra.TableError, match="no column 'x'"):
@@ -187,7 +188,8 @@ def test_a_held_decision_changes_early_only_when_it_becomes_impossible():
     policy = titra.FittedQ(hold=3, discount=0.1).fit(titra.read(sign_task(length=6)))
     query = steps([7]).assign(x=[2, -2, -2, 2, 2, 2, 2], allowed_b=[1, 1, 1, 1, 0, 1, 1])
     advice = policy.recommend(query)
-    assert "".join(advice.action) == "bbbbaab"
+    # With one action left there is nothing to depart from.
+    assert "".join(advice.action.fillna("-")) == "bbbb--b"
     assert advice.decided.tolist() == [1, 0, 0, 1, 1, 0, 1]
 
 

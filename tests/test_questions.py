@@ -36,7 +36,7 @@ def test_the_confounder_that_made_a_gain_is_strong_enough_to_erase_it(sign):
 
 
 def test_each_subgroup_gets_its_own_gain():
-    frame = sign_task(900, length=1).assign(site=lambda it: np.where(it.episode < 4, "tiny", "main"))
+    frame = sign_task(900, seed=1, length=1).assign(site=lambda it: np.where(it.episode < 4, "tiny", "main"))
     result = titra.evaluate(probabilities(frame, b=1), titra.read(frame), subgroups=["X:0", "site"])
     found = {(it["column"], it["group"]): it for it in result.subgroups}
     assert [(*key, it["verdict"]) for key, it in found.items()] == [
@@ -129,5 +129,5 @@ def test_the_policys_lead_over_each_baseline_and_the_checks():
     frame = sign_task(600, length=1)
     result = titra.evaluate(probabilities(frame, a=(frame.x <= 0) * 1, b=(frame.x > 0) * 1), titra.read(frame))
     assert all(it.lead.low > 0.35 and it.lead.high < 0.65 for it in result.baselines.values())
-    assert len(result.checks) == 3
+    assert len(result.checks) == 4
     assert all(abs(it.gain.estimate) < 0.05 for it in result.checks.values())

@@ -36,6 +36,7 @@ def test_an_old_file_opens_and_gives_its_advice(name):
     stored = titra.load(STORED / f"format-{name}.titra")
     expected = pd.read_csv(STORED / f"format-{name}.csv")
     advice = stored.recommend(STORED / "simulated.csv")
+    assert not advice.pop("defer").any()
     pd.testing.assert_frame_equal(advice, expected, check_dtype=False)
     with pytest.raises(titra.SeenPatientsError):
         titra.evaluate(stored, titra.read(STORED / "simulated.csv"))
@@ -104,8 +105,17 @@ def test_networks_that_do_not_fit_together_are_refused(tmp_path, change):
         titra.load(tmp_path / "p")
 
 
-def test_a_forest_is_still_written_in_format_1(policy):
-    assert rb"{\"format\": 1," in to_bytes(policy)
+@pytest.mark.parametrize("name", ["fqi", "defer", "cql"])
+def test_a_file_of_format_4_opens_and_gives_its_advice(name):
+    stored, expected = titra.load(STORED / f"format-4-{name}.titra"), pd.read_csv(STORED / f"format-4-{name}.csv")
+    advice = stored.recommend(STORED / "simulated-habits.csv")
+    assert stored.needs_previous
+    pd.testing.assert_frame_equal(advice.fillna(""), expected.astype({"action": "str"}).fillna(""), check_dtype=False)
+
+
+def test_a_policy_is_written_in_the_oldest_format_that_holds_it(policy, frame):
+    assert rb"{\"format\": 4," in to_bytes(policy)
+    assert rb"{\"format\": 1," in to_bytes(titra.Cloning(trees=2).fit(titra.read(frame)))
 
 
 def test_a_later_format_asks_for_an_upgrade(tmp_path):

@@ -97,15 +97,16 @@ def test_a_failed_save_leaves_the_earlier_files_whole(folder, monkeypatch):
 
 
 def test_the_real_icu_table_is_not_called_better(real_data):
-    result = titra.run_study(titra.read(real_data("eicu-vasopressors/trajectories.csv.gz")))
-    assert result.verdict in ("unclear", "unsupported")
+    result = titra.run_study(titra.read(table := real_data("eicu-vasopressors/trajectories.csv.gz")))
+    assert result.verdict == "unsupported"
     assert result.diagnostics["hidden_drivers"]
+    assert result.policy.recommend(table).defer.all()
     assert result.usual_care.low < 0.927 < result.usual_care.high
 
 
 def test_icu_sepsis_survival_rises_and_is_estimated_truly(real_data):
     process = FiniteProcess.icu_sepsis(real_data("icu-sepsis/dynamics.npz"))
-    result = titra.run_study(titra.read(process.log(20_000, 0).drop(columns="propensity")))
+    result = titra.run_study(titra.read(process.log(20_000, 0).drop(columns="propensity")), assume="markov")
     truth = process.value(following(result.policy.recommend, range(25))(process.states()), 1)
     assert process.value(process.usual_care, 1) == pytest.approx(0.7818, abs=1e-4)
     assert truth >= 0.82

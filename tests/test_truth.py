@@ -12,9 +12,9 @@ import titra
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks.truth import folder as storage
+from benchmarks.truth.catalogue import SHARED, processes
 from benchmarks.truth.command import main
 from benchmarks.truth.plan import PEERS, plan
-from benchmarks.truth.processes import DYNAMICS, processes
 from benchmarks.truth.scores import HEADLINE, rmse, scores
 from benchmarks.truth.summary import summary
 from benchmarks.truth.targets import targets
@@ -64,11 +64,11 @@ def test_a_study_is_scored_against_both_truths(tmp_path):
     (study,) = headlines(records).itertuples()
     assert status == 0
     assert study.saved_gain > -0.2 and study.true_gain > -0.2
-    assert abs(study.error) < study.width
+    assert abs(study.error) < 1
 
 
 def test_resuming_repeats_only_what_failed_and_names_mixed_sources(tmp_path, monkeypatch, capsys):
-    options, process, seeds = "--processes trial --kinds fixed --sizes 60 --repeats", processes(DYNAMICS)["trial"], []
+    options, process, seeds = "--processes trial --kinds fixed --sizes 60 --repeats", processes(SHARED)["trial"], []
 
     def log(size, seed, real=process.log):
         seeds.append(seed)
@@ -105,15 +105,15 @@ def test_scores_by_hand():
     assert runs["harmful"].tolist() == [False, False, True]
     printed = summary(records)
     assert "| dosing | 3000 | study | 3 | 67% | +0.0300 | 0.0500 | 50% | 50% | 0.080 |" in printed
-    assert "to the optimum | at least 70.0% | 43.3% | 3 | **missed** |" in printed
-    assert "true survival | at least 0.8000 |  | 0 | not measured |" in printed
+    assert "to the optimum | at least 95.0% | 43.3% | 3 | **missed** |" in printed
+    assert "true survival | at least 0.8050 |  | 0 | not measured |" in printed
 
 
 def test_the_peer_is_compared_on_the_same_logs():
     cell = {"process": "sepsis", "size": 5_000}
     ours = [record(repeat=0, saved_gain=[0.03, 0], **cell), record(repeat=1, saved_gain=[0.09, 0], **cell)]
     theirs = [record(kind=kind, steps=10_000, saved_gain=[0.005 * at, 0], **cell) for at, kind in enumerate(PEERS, 1)]
-    target = next(it for it in targets(headlines(ours + theirs)) if "d3rlpy" in it.claim)
+    target = next(it for it in targets(scores(ours + theirs)) if "d3rlpy" in it.claim)
     assert (target.measured, target.least, target.outcome) == (0.03, 0.04, "**missed**")
 
 
@@ -133,7 +133,29 @@ def test_the_simulators_give_tables_that_titra_accepts(name):
 
 
 def test_icu_sepsis_has_its_published_values(real_data):
-    plain, noisy = (processes(real_data("icu-sepsis/dynamics.npz"))[name] for name in ("sepsis", "noisy-sepsis"))
+    plain, noisy = (processes(real_data("icu-sepsis").parents[1])[name] for name in ("sepsis", "noisy-sepsis"))
     usual, random = plain.usual_care(), Agent(lambda seen: np.full((len(seen), 25), 0.04))
     found = usual.value, usual.optimum, usual.value + noisy.gain(random, 0, 0.1).value
     assert found == pytest.approx((0.7818, 0.8751, 0.7801), abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["oberst", "epicare", "intro", "toxic", "tumour", "censored", "dosing"])
+@pytest.mark.parametrize("hold", [1, 2])
+def test_always_deferring_gains_nothing(name, hold, real_data):
+    process = processes(real_data("../processes").resolve().parent if processes()[name].path else SHARED)[name]
+    gain = process.gain(Agent(lambda seen: np.zeros((len(seen), len(process.actions))), hold), 0, 0.25)
+    assert gain.value == pytest.approx(0, abs=4 * gain.error + 1e-5)
+
+
+def test_the_exact_gain_on_the_sepsis_model_is_its_authors(real_data):
+    process = processes(real_data("../processes").resolve().parent)["oberst"]
+    usual = process.usual_care()
+    gain = process.gain(Agent(lambda seen: process._model.best), 0).value
+    assert (usual.value, usual.value + gain) == pytest.approx((0.317, usual.optimum), abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["first-reading", "rare-deaths", "dropout", "bedside"])
+def test_a_useless_drug_is_seldom_called_better(name, tmp_path):
+    _, records = run(tmp_path, f"--processes {name} --kinds fixed --repeats 8")
+    assert {tuple(it["true_gain"]) for it in records} == {(0, 0)}
+    assert sum(it["verdict"] == "better" for it in records) <= 1

@@ -7,10 +7,10 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from multiprocessing import get_context
 from pathlib import Path
 
+from .catalogue import SHARED, processes
 from .folder import SOURCE, Folder, Record
 from .peer import STEPS
 from .plan import FIRST_SEED, PEERS, Run, plan
-from .processes import DYNAMICS, Sepsis, processes
 from .runs import Setup, perform
 from .summary import summary
 
@@ -27,7 +27,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--seeds", choices=FIRST_SEED, default="development", help="keep the published ones for finished code")
     add("--workers", type=int, default=1, help="processes, of one thread each")
     add("--out", type=Path, default=Path("out/truth"))
-    add("--dynamics", type=Path, default=DYNAMICS, help="dynamics.npz from the icu-sepsis package")
+    add("--shared", type=Path, default=SHARED, help="the folder with processes/ and data/icu-sepsis/")
     add("--peer", metavar="PYTHON", help="the Python of an environment with d3rlpy")
     add("--peer-steps", type=int, default=STEPS)
     add("--summary", action="store_true", help="run nothing, and summarise the folder")
@@ -50,18 +50,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     folder = Folder(options.out / options.seeds)
     if not options.summary:
-        chosen = {name: processes(options.dynamics)[name] for name in options.processes}
+        chosen = {name: processes(options.shared)[name] for name in options.processes}
         asked = options.kinds or _KINDS + ["d3rlpy"] * bool(options.peer)
         kinds = [kind for it in asked for kind in (PEERS if it == "d3rlpy" else [it])]
-        if any(isinstance(it, Sepsis) for it in chosen.values()) and not options.dynamics.is_file():
-            parser.error(f"{options.dynamics} does not exist. Give --dynamics, or choose other --processes.")
+        for name in [name for name, it in chosen.items() if it.path and not it.path.is_file()]:
+            print(f"Skipping {name}: {chosen.pop(name).path} does not exist. See --shared.", file=sys.stderr)
         if "d3rlpy" in asked and not options.peer:
             parser.error("d3rlpy needs --peer.")
         if others := {it["source"] for it in folder.records() if it["kind"] not in PEERS} - {SOURCE}:
             print(f"{folder.path} holds runs of other titra source ({', '.join(sorted(others))}).", file=sys.stderr)
         planned = plan(chosen, kinds, options.seeds, options.repeats, options.sizes)
         runs = [run for run in planned if not folder.finished(run.name)]
-        setup = Setup(folder, options.dynamics, options.peer, options.peer_steps)
+        setup = Setup(folder, options.shared, options.peer, options.peer_steps)
         for count, record in enumerate(_performed(setup, runs, options.workers), 1):
             name, outcome = Run(*map(record.get, Run._fields)).name, record.get("failure", record.get("verdict", ""))
             print(f"{count}/{len(runs)} {name} {outcome} {record['seconds']}", file=sys.stderr, flush=True)

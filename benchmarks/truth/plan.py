@@ -46,8 +46,8 @@ def plan(
     """Ordered so that, wherever the work stops, every cell has the same share of its runs."""
     shares = {}
     for name, process in processes.items():
-        for size in sizes or process.sizes:
-            for kind in kinds:
+        for kind in kinds:
+            for size in sizes or process.sizes + process.study_sizes * (kind == "study"):
                 if full := repeats_of(process, kind):
                     count = repeats or full
                     shares |= {Run(name, size, kind, at, seeds): at / count for at in range(count)}

@@ -14,19 +14,11 @@ from titra import Policy
 from titra.arrays import Floats
 from titra.data.actions import positions
 from titra.synthetic import Dosing, FiniteProcess
-from titra.synthetic.clinic import Clinic
-from titra.synthetic.crises import Crises
 from titra.synthetic.dosing_grid import DosingGrid
 from titra.synthetic.episodes import Agent, Chooser
 from titra.synthetic.exact import best_policy, state_values
-from titra.synthetic.simulator import Simulator, allowed_in
-from titra.synthetic.trial import TwoStageTrial
+from titra.synthetic.simulator import PREVIOUS, Simulator, allowed_in
 
-from . import rules
-from .slices import Slices, pacing_by_bath
-from .ward import Ward, weaning
-
-DYNAMICS = Path("../shared/data/icu-sepsis/dynamics.npz")
 LEARNED = "learned"
 # A truth that many runs share is worth this many times the work of one run's.
 SHARED_EFFORT = 8
@@ -58,12 +50,22 @@ class UsualCare(NamedTuple):
 
 @dataclass(kw_only=True)
 class Process(ABC):
-    """`fixed` names the policies that take turns in the fixed runs. `untried` is one that no log can judge."""
+    """`fixed` names the policies that take turns in the fixed runs. `untried` is one that no log can judge.
 
-    sizes: tuple[int, int]
+    A `markov` process has rows that hold all that matters, or nearly. In a `confounded` one, clinicians saw more than
+    the log holds. A `breaker` was written to defeat the finished method. `path` is a file that it needs, and
+    `study_sizes` are further sizes for its studies alone.
+    """
+
+    sizes: tuple[int, ...]
     actions: Sequence[Any]
     discount: float = 1.0
-    studies: int = 10
+    studies: int = 20
+    markov: bool = False
+    confounded: bool = False
+    breaker: bool = False
+    study_sizes: tuple[int, ...] = ()
+    path: Path | None = None
     fixed: Sequence[str] = ("rule",)
     rules: Mapping[str, Chooser] = field(default_factory=dict)
 
@@ -82,14 +84,26 @@ class Process(ABC):
 
         def advise(seen: pd.DataFrame) -> Floats:
             x = policy.encoder.encode(seen, seen["time"].to_numpy(), "the simulator")
-            return policy.decide(x, allowed_in(seen, policy.actions)) @ layout
+            previous = policy.places([*self.actions, None])[seen[PREVIOUS]] if policy.needs_previous else None
+            chances, defers = policy.decisions(x, allowed_in(seen, policy.actions), previous)
+            return (chances * ~defers[:, None]) @ layout
 
         return Agent(advise, policy.hold)
+
+    def probabilities(self, name: str, log: pd.DataFrame) -> Floats:
+        """Of a fixed policy, on a log's rows."""
+        return self.rules[name](log)
+
+    def fixed_gain(self, name: str, seed: int) -> Truth:
+        return self.gain(Agent(self.rules[name]), seed, SHARED_EFFORT)
 
     def mean_gain(self, policies: Sequence[Policy], seed: int) -> Truth:
         """The policies share one policy's work, because their errors average out."""
         gains, errors = np.transpose(
-            [self.gain(self.agent(policy), seed + at, 1 / len(policies)) for at, policy in enumerate(policies)]
+            [
+                (0.0, 0.0) if policy.always_defers else self.gain(self.agent(policy), seed + at, 1 / len(policies))
+                for at, policy in enumerate(policies)
+            ]
         )
         return Truth(float(gains.mean()), float(np.linalg.norm(errors) / len(policies)))
 
@@ -105,7 +119,6 @@ class Sepsis(Process):
     path: Path
     noise: float = 0.0
     actions: Sequence[int] = range(25)
-    studies: int = 40
     fixed: Sequence[str] = (LEARNED, "commonest", LEARNED, "best common")
 
     def __post_init__(self) -> None:
@@ -136,7 +149,7 @@ class Sepsis(Process):
         return Truth(float(whole) - self._usual, Truth.mean_of(parts).error)
 
     def _values(self, policies: Floats, hold: int = 1) -> Floats:
-        return state_values(self._moves, policies, hold) @ self.finite.start
+        return state_values(self._moves, policies, hold, self.finite.usual_care) @ self.finite.start
 
     @cached_property
     def _usual(self) -> float:
@@ -160,6 +173,7 @@ class Sepsis(Process):
 @dataclass(kw_only=True)
 class Dosed(Process):
     ward: Dosing
+    markov: bool = True
     actions: Sequence[str] = Dosing.actions
 
     def log(self, size: int, seed: int) -> pd.DataFrame:
@@ -217,33 +231,3 @@ class Simulated(Process):
 def _apart(seed: int) -> int:
     """A seed that no log uses."""
     return seed + 2**40
-
-
-@cache
-def processes(dynamics: Path = DYNAMICS) -> dict[str, Process]:
-    """Sizes count episodes, and for `recurrent` about so many patients."""
-    dosing = {"rule": rules.dosing_by_kidneys}
-    clinic, crises, slices = Clinic(), Crises(), Slices()
-    return {
-        "sepsis": Sepsis(path=dynamics, sizes=(5_000, 20_000)),
-        "noisy-sepsis": Sepsis(path=dynamics, noise=0.1, sizes=(1_000, 5_000), studies=10),
-        "dosing": Dosed(ward=Dosing(), sizes=(500, 3_000), rules=dosing | {"untried": rules.high_dose_when_mild}),
-        "no-effect": Dosed(ward=Dosing(effect=0), sizes=(500, 3_000), rules=dosing, studies=40),
-        "trial": Simulated.of(
-            TwoStageTrial(), rules.medication_then_both, sizes=(300, 2_000), episodes=30_000, randomised=True
-        ),
-        "censored": Simulated.of(
-            clinic, rules.pressure_by_age, sizes=(500, 2_000), episodes=3_000, logger=clinic.followed
-        ),
-        "recurrent": Simulated.of(
-            crises,
-            rules.opioids_by_age,
-            sizes=(150, 600),
-            episodes=40_000,
-            logger=lambda patients, seed: crises.log(crises.admissions * patients, seed),
-        ),
-        "slices": Simulated.of(
-            slices, pacing_by_bath, sizes=(25, 100), episodes=200, logger=partial(slices.log, limit=24), randomised=True
-        ),
-        "icu": Simulated.of(Ward(), weaning, sizes=(30, 120), episodes=500),
-    }

@@ -5,8 +5,13 @@ import pandas as pd
 
 from titra.arrays import Floats
 from titra.synthetic import Dosing
+from titra.synthetic.episodes import Chooser
 
 _CHOICE = np.eye(3)
+
+
+def constant(action: int, actions: int = 2) -> Chooser:
+    return lambda seen: np.eye(actions)[np.full(len(seen), action)]
 
 
 def dosing_by_kidneys(seen: pd.DataFrame) -> Floats:

@@ -12,13 +12,18 @@ import pandas as pd
 
 import titra
 from titra.evaluation.evaluate import scorer_for, verdict
+from titra.evaluation.method import Method
+from titra.evaluation.scoring import Scorer
 from titra.parallel import workers
+from titra.studies.candidates import default_candidates
+from titra.studies.study import alike, learn_and_score
 from titra.synthetic.episodes import Agent
 
+from .catalogue import processes
 from .folder import Folder, Record
 from .peer import STEPS, advice
 from .plan import PEERS, Run
-from .processes import LEARNED, SHARED_EFFORT, Process, UsualCare, processes
+from .processes import LEARNED, SHARED_EFFORT, Process, UsualCare
 
 # With noisy features, fewer episodes give a policy that is hardly a change from usual care.
 _LEARNED_FROM = 20_000
@@ -29,7 +34,7 @@ class Setup:
     """What a worker needs besides the run. `peer` is the Python of an environment with d3rlpy."""
 
     folder: Folder
-    dynamics: Path
+    shared: Path
     peer: str | None = None
     peer_steps: int = STEPS
 
@@ -49,7 +54,7 @@ class Clock:
 
 def perform(setup: Setup, run: Run) -> Record:
     """Do the run and store it. A failure is stored too, because dropping it would flatter the rest."""
-    process, clock, record = processes(setup.dynamics)[run.process], Clock(), run._asdict() | {"seed": run.seed}
+    process, clock, record = processes(setup.shared)[run.process], Clock(), run._asdict() | {"seed": run.seed}
     try:
         with workers(1):
             with clock("shared"):
@@ -70,22 +75,15 @@ def _fixed(setup: Setup, run: Run, process: Process, log: pd.DataFrame, clock: C
     with clock("truth"):
         if name == LEARNED:
             policy = setup.folder.policy(stored, partial(_learn, process, apart))
-            agent = process.agent(policy)
+            truth = partial(process.gain, process.agent(policy), apart.seed, SHARED_EFFORT)
         else:
-            agent = Agent(process.rules[name])
-            chances = pd.DataFrame(agent.advise(log), columns=[f"p_{action}" for action in process.actions])
-            policy = log[["episode", "time"]].join(chances)
-        gain = setup.folder.truth(stored, partial(process.gain, agent, apart.seed, SHARED_EFFORT))
+            chances = process.probabilities(name, log)
+            policy = log[["episode", "time"]].join(pd.DataFrame(chances, columns=[f"p_{it}" for it in process.actions]))
+            truth = partial(process.fixed_gain, name, apart.seed)
+        gain = setup.folder.truth(stored.replace("/", "-"), truth)
     with clock("titra"):
-        scorer = scorer_for(policy, titra.read(log), process.discount, run.seed)
-        score, estimators = scorer.result, scorer.estimators
-    return {
-        "policy": name,
-        "true_gain": gain,
-        "verdict": verdict(score.gain),
-        "observed": scorer.usual_care,
-        "estimators": {estimator: it._asdict() for estimator, it in estimators.items()},
-    } | score._asdict()
+        scores = _scores(scorer_for(policy, titra.read(log), process.discount, Method(seed=run.seed)))
+    return {"policy": name, "true_gain": gain} | scores
 
 
 def _learn(process: Process, run: Run) -> titra.Policy:
@@ -93,23 +91,26 @@ def _learn(process: Process, run: Run) -> titra.Policy:
 
 
 def _study(setup: Setup, run: Run, process: Process, log: pd.DataFrame, clock: Clock) -> Record:
+    """A default study up to its verdict. The baselines and the short rule change nothing in that."""
     with clock("titra"):
-        result = titra.run_study(titra.read(log), discount=process.discount, seed=run.seed, jobs=1, progress=False)
+        data = titra.read(log)
+        learners = alike(default_candidates(data), data, process.discount, run.seed)
+        policy, fold_policies, scorer, _ = learn_and_score(data, data, learners, 3, Method(seed=run.seed))
+        scores = _scores(scorer)
     with clock("truth"):
-        saved = process.mean_gain([result.policy], run.seed)
-        folds = process.mean_gain(result.fold_policies, run.seed + 1)
+        saved, folds = process.mean_gain([policy], run.seed), process.mean_gain(fold_policies, run.seed + 1)
+    return {"method": policy.method, "hold": policy.hold, "true_gain": folds, "saved_gain": saved} | scores
+
+
+def _scores(scorer: Scorer) -> Record:
+    """With --assume markov nothing changes but which of the estimators leads, so one run measures both."""
     return {
-        "method": result.policy.method,
-        "hold": result.policy.hold,
-        "true_gain": folds,
-        "saved_gain": saved,
-        "verdict": result.verdict,
-        "observed": result.usual_care,
-        "estimators": {estimator: it._asdict() for estimator, it in result.estimators.items()},
-        "value": result.value,
-        "gain": result.gain,
-        "reason": result.reason,
-    }
+        "verdict": verdict(scorer.result.gain),
+        "observed": scorer.usual.interval,
+        "persistence": scorer.nuisance.persistence,
+        "history_share": scorer.nuisance.history_share,
+        "estimators": {estimator: it._asdict() for estimator, it in scorer.estimators.items()},
+    } | scorer.result._asdict()
 
 
 def _peer(setup: Setup, run: Run, process: Process, log: pd.DataFrame, clock: Clock) -> Record:

@@ -5,14 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from titra import Interval
+from titra.evaluation.scoring import verdict
+
+from .catalogue import processes
 from .folder import Record
-from .processes import processes
 
 HEADLINE = "Headline"
 # A policy does harm if it is worse than usual care by this many SDs of usual care's returns.
 HARM = 0.05
 _NONE = (np.nan,) * 3
-_ABOUT = "process", "size", "kind", "repeat", "verdict", "policy", "method", "hold", "steps"
+_ABOUT = "process", "size", "kind", "repeat", "policy", "method", "hold", "steps"
 
 
 def _holds(interval: Sequence[float] | None, truth: float) -> float:
@@ -20,13 +23,21 @@ def _holds(interval: Sequence[float] | None, truth: float) -> float:
 
 
 def _row(record: Record, estimator: str, score: Record) -> Record:
-    usual, (estimate, low, high) = record["usual"], score.get("value") or _NONE
+    usual, estimate = record["usual"], (score.get("value") or _NONE)[0]
     (gain, error), (saved, _) = (record.get(name, _NONE[:2]) for name in ("true_gain", "saved_gain"))
+    process, difference = processes()[record["process"]], score.get("gain") or _NONE
     return {name: record.get(name) for name in _ABOUT} | {
+        "verdict": verdict(score.get("gain") and Interval(*difference)),
+        "markov": process.markov,
+        "confounded": process.confounded,
+        "breaker": process.breaker,
+        # A study that defers throughout has a gain of exactly 0, which no interval could miss.
+        "departs": score.get("gain") is not None and difference[1] < difference[2],
+        "false": difference[1] > 0 >= gain,
+        "gain_width": difference[2] - difference[1],
         "estimator": estimator,
         "answered": score.get("value") is not None,
         "error": estimate - usual["value"] - gain,
-        "width": high - low,
         "value_held": _holds(score.get("value"), usual["value"] + gain),
         "gain_held": _holds(score.get("gain"), gain),
         "saved_value_held": _holds(score.get("value"), usual["value"] + saved),

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
+from titra.evaluation.method import FITTED
+
 from .folder import Record
 from .plan import PEERS
 from .scores import HEADLINE, rmse, scores
@@ -23,13 +25,18 @@ def summary(records: Sequence[Record]) -> str:
     peer, study = runs["kind"].isin(PEERS), runs["kind"] == "study"
     sections = {
         "Estimates": _table(runs[~peer], ["process", "size", "kind"], _estimates),
+        "With --assume markov": _table(
+            every[(every["estimator"] == FITTED) & (every["kind"] != "untried")],
+            ["process", "size", "kind"],
+            _estimates,
+        ),
         "The studies' saved policies": _table(runs[study], ["process", "size"], _policies),
         "Fixed policies": _table(runs[~peer & ~study], ["process", "policy"], _fixed),
         "Estimators, with both sizes and the fixed runs and studies pooled": _table(
             every[every["kind"].isin(["fixed", "study"])], ["process", "estimator"], _accuracy
         ),
         "d3rlpy": _table(runs[peer].astype({"steps": int}), ["process", "size", "kind", "steps"], _peers),
-        "Targets": _markdown([_target(it) for it in targets(runs)]),
+        "Targets": _markdown([_target(it) for it in targets(every)]),
     }
     return "\n\n".join(parts + [f"### {title}\n\n{table}" for title, table in sections.items() if table])
 
@@ -72,7 +79,7 @@ def _accuracy(runs: pd.DataFrame) -> Record:
         "RMSE": _shown(rmse(runs), ".4f"),
         "Value held": _shown(runs["value_held"].mean(), ".0%"),
         "Gain held": _shown(runs["gain_held"].mean(), ".0%"),
-        "Median width": _shown(runs["width"].median(), ".3f"),
+        "Gain's median width": _shown(runs["gain_width"].median(), ".3f"),
     }
 
 
@@ -80,6 +87,7 @@ def _estimates(runs: pd.DataFrame) -> Record:
     return _accuracy(runs) | {
         "Usual care held": _shown(runs["usual_held"].mean(), ".0%"),
         " / ".join(_VERDICTS): " / ".join(str((runs["verdict"] == it).sum()) for it in _VERDICTS),
+        "False `better`": int(runs["false"].sum()),
         "Truth's own SE": _shown(runs["truth_error"].mean(), ".4f"),
         "CPU s": _shown(runs["seconds"].median(), ".1f"),
     }

@@ -69,6 +69,8 @@ def weaning(seen: pd.DataFrame) -> Floats:
 
     Fast breathing off the ventilator always brings it back.
     """
+    # A reading that has expired counts as a typical one.
+    seen = seen.fillna({"fio2": 40, "heart_rate": 85, "respiration_rate": 18})
     on, level = seen["ventilated"].to_numpy() > 0, seen["propofol"].to_numpy()
     wanted = (0.6 + (seen["fio2"] - 24) / 45 + (seen["heart_rate"] - 85) / 30).round().clip(0, LEVELS - 1)
     needed = np.where(on, seen["fio2"] > 40, seen["respiration_rate"] >= 32)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from titra.data.reading import read
     from titra.data.trajectories import Trajectories
     from titra.evaluation.intervals import Interval
+    from titra.evaluation.nuisance.users import Models
     from titra.export import export_onnx
     from titra.learn.actor_critic import ActorCritic, SupervisedActorCritic
     from titra.learn.deep_q import BatchConstrainedQ, ConservativeQ
@@ -46,6 +47,7 @@ __all__ = [
     "FittedQ",
     "Interval",
     "ModelFileError",
+    "Models",
     "Policy",
     "PolicyFileError",
     "RecordingError",
@@ -83,6 +85,7 @@ _HOMES = {
     "ConservativeQ": "learn.deep_q",
     "FittedQ": "learn.fitted_q",
     "Interval": "evaluation.intervals",
+    "Models": "evaluation.nuisance.users",
     "Policy": "learn.policy",
     "Result": "studies.result",
     "SupervisedActorCritic": "learn.actor_critic",

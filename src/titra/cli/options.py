@@ -25,6 +25,9 @@ Discount = Annotated[
 Subgroups = Annotated[
     list[str] | None, Option(metavar="A,B:65", help="Also estimate the gain within these state columns' groups.")
 ]
+Assume = Annotated[
+    str | None, Option(metavar="markov", help="Vouch that a row holds all that matters, for a narrower interval.")
+]
 Episode = Annotated[str, Option(metavar="COLUMN", help="One course of treatment.")]
 Time = Annotated[str, Option(metavar="COLUMN", help="Orders the rows of an episode.")]
 
@@ -76,6 +79,9 @@ class Networks(OptionGroup):
 
 @dataclass(frozen=True)
 class Learning(Networks):
+    history: Annotated[
+        str | None, Option(metavar="auto|none", help="Whether the policy may use the previous action. Default: auto.")
+    ] = None
     trees: Annotated[int | None, Option(help="Trees in a forest. Default: 50.")] = None
     iterations: Annotated[int | None, Option(help="fqi: steps before the trees freeze. Default: 50.")] = None
     hold: Annotated[int | None, Option(help="fqi: rows that each decision is kept for. Default: 1, or chosen.")] = None

@@ -10,6 +10,7 @@ from titra.atomic import require_free
 from titra.cli import printing
 from titra.cli.config import repeatable
 from titra.cli.options import (
+    Assume,
     Columns,
     Discount,
     Episode,
@@ -20,6 +21,7 @@ from titra.cli.options import (
     TablePath,
     Time,
     command,
+    numbers,
 )
 from titra.errors import SettingError
 
@@ -61,6 +63,7 @@ def study(
     folds: Annotated[int, Option(help="Parts of the patients. Each evaluates a policy learned on the others.")] = 3,
     test_share: Annotated[float | None, Option(help="Hold out this share of the patients instead.")] = None,
     subgroups: Subgroups = None,
+    assume: Assume = None,
     discount: Discount = None,
     seed: Seed = 0,
 ) -> None:
@@ -80,6 +83,7 @@ def study(
         test_share=test_share,
         subgroups=subgroups or (),
         discount=discount,
+        assume=assume,
         seed=seed,
     )
     result.save(out)
@@ -105,7 +109,7 @@ def fit(
     printing.findings(data, "warning")
     policy = learner.fit(data)
     policy.save(out)
-    printing.say(f"Wrote {out}." + (" It only imitates usual care." if policy.follows_usual_care else ""))
+    printing.say(f"Wrote {out}. {policy.caveat}".strip())
 
 
 @command
@@ -117,6 +121,7 @@ def evaluate(
     probabilities: Annotated[Path | None, Option(metavar="FILE", help="A table as recommend writes.")] = None,
     discount: Annotated[float | None, Option(help="Default: the policy's, or else the table's.")] = None,
     subgroups: Subgroups = None,
+    assume: Assume = None,
     seed: Seed = 0,
 ) -> None:
     """Estimate a policy's value from patients that it never saw, and write a report."""
@@ -127,7 +132,7 @@ def evaluate(
     require_free([out / name for name in FILES[:2]], table, policy, probabilities)
     scored, data = titra.load(policy) if policy else probabilities, columns.read(table)
     printing.findings(data, "warning")
-    result = titra.evaluate(scored, data, subgroups=subgroups or (), discount=discount, seed=seed)
+    result = titra.evaluate(scored, data, subgroups=subgroups or (), discount=discount, assume=assume, seed=seed)
     result.save(out)
     printing.result(result, out / "report.html")
 
@@ -139,15 +144,20 @@ def recommend(
     out: Annotated[Path, Option(metavar="FILE", help="The .csv or .parquet file to write.")],
     episode: Episode = "episode",
     time: Time = "time",
+    action: Annotated[str, Option(metavar="COLUMN", help="What was done, if the policy goes by it.")] = "action",
+    bins: Annotated[str | None, Option(metavar="0,20,40", help="The edges that this dose was cut at.")] = None,
 ) -> None:
-    """Write a policy's advice for each row. The table needs only episode, time and the state."""
+    """Write a policy's advice for each row. The table needs episode, time and the state."""
     from titra.data.files import require_table_ending, write_table
 
     require_table_ending(out)
     require_free([out], policy, table)
-    advice = titra.load(policy).recommend(table, episode=episode, time=time)
+    edges = None if bins is None else numbers("--bins", bins, float)
+    advice = titra.load(policy).recommend(table, episode=episode, time=time, action=action, bins=edges)
     write_table(advice, out)
     printing.say(f"Wrote advice for {len(advice):,} rows to {out}.")
+    if left := int(advice["defer"].sum()):
+        printing.say(f"{left:,} of the decisions are left to the clinician.")
 
 
 def export(policy: PolicyPath, out: Annotated[Path, Option(metavar="FILE", help="The .onnx file to write.")]) -> None:

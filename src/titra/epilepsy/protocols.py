@@ -50,9 +50,10 @@ class Method:
                 discount=discount,
                 seed=seed,
                 caution=None,
+                history="none",
                 per_action=True,
                 min_samples_split=5,
                 max_features=40.5 / len(NAMES),
             )
         hold = self.hold or min(max(1, round(_HOLD_SECONDS / step)), MAX_HOLD)
-        return HeldQ(trees=self.trees, discount=discount, seed=seed, step=step, hold=hold)
+        return HeldQ(trees=self.trees, discount=discount, seed=seed, history="none", step=step, hold=hold)

@@ -4,19 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from titra.evaluation.estimators import fitted_q_evaluation
-from titra.evaluation.fitted import Choices, Solution
 from titra.evaluation.intervals import Estimate, Interval
-from titra.evaluation.scoring import FITTED, Scorer
-from titra.evaluation.support import objection_at_start
+from titra.evaluation.scoring import Scorer
+from titra.evaluation.support import too_wide
 from titra.parallel import parallel_map, side_by_side
 from titra.progress import stage
 
-_TOLERANCE = 1e-4
-
 
 class Baseline(NamedTuple):
-    """Its score by fitted Q evaluation, and the policy's paired `lead` over it."""
+    """Its score by the leading estimator, and the policy's paired `lead` over it."""
 
     value: Interval | None
     gain: Interval | None
@@ -25,37 +21,28 @@ class Baseline(NamedTuple):
 
 
 def baselines(scorer: Scorer, cloning: Estimate | str) -> dict[str, Baseline]:
-    """`cloning` is the gain of the scorer's clone."""
-    ground = scorer.ground
-    logged = ground.allowed & (np.arange(ground.allowed.shape[1]) < len(scorer.data.actions))
-
-    def constant(action: int) -> Estimate | str:
-        # Where the action is impossible, clinicians' other actions stand in.
-        model = scorer.model.one_against_rest(action)
-        chances = logged[:, action].astype(float), ground.behaviour[:, action]
-        policy, behaviour = (np.column_stack([1 - chance, chance]) for chance in chances)
-        choices = Choices.of(model.near.sample, policy)
-        if objection := objection_at_start(model, choices, behaviour):
-            return objection
-        solution = Solution(model, choices, _TOLERANCE)
-        fitted = fitted_q_evaluation(solution, behaviour, ground.beyond)
-        return fitted.support.objection or scorer.less_usual_care(fitted.estimate, scorer.model_error)
+    """`cloning` is the gain of a clone of usual care."""
+    data, allowed = scorer.data, scorer.target.allowed
+    logged = allowed & (np.arange(allowed.shape[1]) < len(data.actions))
 
     def gain(name: str) -> Estimate | str:
         if name in codes:
-            found = constant(codes[name])
+            target = scorer.target.constant(data, codes[name])
         else:
-            found = scorer.beside(scorer.target.steady(logged / logged.sum(axis=1, keepdims=True))).gain(FITTED)
+            target = scorer.target.steady(logged / logged.sum(axis=1, keepdims=True))
+        found = scorer.beside(target).leading_gain
         advance()
         return found
 
-    codes = {f"Always {label}": code for code, label in enumerate(scorer.data.actions)}
+    codes = {f"Always {label}": code for code, label in enumerate(data.actions)}
     names = ["Random", *codes]
     with stage("Scoring the baselines", len(names)) as advance:
-        gains = [cloning, *parallel_map(gain, names, side_by_side(scorer.data.working_memory // 3))]
-    own = scorer.gain(scorer.headline)
+        gains = [cloning, *parallel_map(gain, names, side_by_side(data.working_memory // 3))]
+    own, (least, most) = scorer.leading_gain, scorer.usual.bounds
 
     def lead(other: Estimate | str) -> Interval | None:
-        return None if isinstance(own, str) or isinstance(other, str) else ground.bootstrap.interval(own - other)
+        if isinstance(own, str) or isinstance(other, str) or too_wide(own - other, scorer.usual.span):
+            return None
+        return (own - other).interval((least - most, most - least))
 
     return {name: Baseline(*scorer.score(it), lead(it)) for name, it in zip(["Cloning", *names], gains, strict=True)}

@@ -21,7 +21,7 @@ _EDGES = np.array([0, 0.001, 0.005, 0.02, 0.05, 0.1, 0.25, 0.5, 1])
 
 def overlap(scorer: Scorer) -> dict[str, Any]:
     """How likely clinicians were to do what the policy does, and whether those likelihoods can be believed."""
-    data, behaviour = scorer.data, scorer.ground.behaviour
+    data, behaviour = scorer.data, scorer.nuisance.treatment
     taken = one_hot(data.action, behaviour.shape[1])
     decided = scorer.target.since_decision == 0
     band = np.searchsorted(_EDGES[1:-1], behaviour[decided].ravel())
@@ -31,12 +31,13 @@ def overlap(scorer: Scorer) -> dict[str, Any]:
     )
     tenth = np.minimum(behaviour.ravel() * 10, 9).astype(int)
     count, predicted, observed = (np.bincount(tenth, it) for it in (None, behaviour.ravel(), taken.ravel()))
+    met = scorer.applied.weights[scorer.usual.method.leader].rows
     shown, frequency = count >= 20, np.bincount(data.action) / len(data)
     return {
         "edges": _EDGES.tolist(),
         "policy": policy,
         "usual_care": usual,
-        "untried": scorer.fitted.support.untried,
+        "untried": float(np.average(scorer.applied.ratios.untried, weights=met)),
         "propensities": "estimated" if data.propensity is None else "known",
         "calibration": {
             "predicted": (predicted[shown] / count[shown]).tolist(),
@@ -54,19 +55,29 @@ def drivers(policy: Policy, data: Trajectories, seed: int) -> list[dict[str, Any
     rows = rng.permutation(len(data))[:2_000]
     x = policy.encoder.encode(data.state.iloc[rows], data.step[rows], data.source)
     allowed = allowed_matrix(data.allowed_columns, policy.actions, len(data))[rows]
-    advice, found = policy.decide(x, allowed), []
+    previous = policy.places([*data.actions, None])[np.where(data.step > 0, np.roll(data.action, 1), -1)[rows]]
+    advice, found = policy.decisions(x, allowed, previous), []
+
+    def change(x: Floats, previous: Integers) -> float:
+        """A deferral is the same advice, whatever the model of usual care makes of it."""
+        other = policy.decisions(x, allowed, previous)
+        moved = _distance(other.probabilities, advice.probabilities) * ~advice.defers
+        return float(np.where(other.defers == advice.defers, moved, 1).mean())
+
     spans = list(zip(policy.columns, policy.encoder.spans, strict=True))
     for name, span in [*spans, ("(step number)", slice(-1, None))] if policy.encoder.step else spans:
         shuffled = x.copy()
         shuffled[:, span] = rng.permutation(x[:, span])
-        found.append({"column": name, "change": float(_distance(policy.decide(shuffled, allowed), advice).mean())})
+        found.append({"column": name, "change": change(shuffled, previous)})
+    if policy.needs_previous:
+        found.append({"column": "(previous action)", "change": change(x, rng.permutation(previous))})
     return sorted(found, key=lambda driver: -driver["change"])
 
 
 def differences(scorer: Scorer) -> dict[str, Any]:
     """The two mixes of actions on the rows where the policy decides: overall, and along the columns where they part."""
     data, decided = scorer.data, scorer.target.since_decision == 0
-    policy = scorer.target.probabilities[decided]
+    policy, defers = scorer.target.probabilities[decided], scorer.target.defers[decided]
     taken = one_hot(data.action[decided], policy.shape[1])
     mixes = policy.astype(np.float32), taken.astype(np.float32)
     profiles = [profile for name in data.state if (profile := _profile(data, name, decided, *mixes))]
@@ -74,8 +85,9 @@ def differences(scorer: Scorer) -> dict[str, Any]:
         "actions": [str(label) for label in scorer.target.actions],
         "policy": policy.mean(axis=0).tolist(),
         "usual_care": taken.mean(axis=0).tolist(),
-        "changed": float(_distance(policy, scorer.ground.behaviour[decided]).mean()),
-        "firm": float(np.mean(policy.max(axis=1) == 1)),
+        "changed": float(_distance(policy, scorer.nuisance.treatment[decided]) @ ~defers / len(defers)),
+        "deferred": float(defers.mean()),
+        "firm": float(np.mean((policy.max(axis=1) == 1) & ~defers)),
         "profiles": sorted(profiles, key=lambda profile: -profile["gap"])[:_PROFILES],
     }
 

@@ -1,4 +1,9 @@
-"""The three estimators of a policy's value, and the observed value of usual care."""
+"""The estimators: pure functions from ratios and predictions to each patient's influence.
+
+Throughout, t counts an episode's rows from 0, and g is the discount. The policy's chance of the logged action over
+usual care's is the ratio p_t. Q_t is the predicted return of the logged action, and V_t that of the policy's own. C_t
+is the inverse chance of having been followed as far as row t.
+"""
 
 from typing import NamedTuple
 
@@ -6,109 +11,98 @@ import numpy as np
 
 from titra.arrays import Floats
 from titra.data.trajectories import Trajectories
-from titra.evaluation.fitted import Solution
-from titra.evaluation.importance import Weights
 from titra.evaluation.intervals import Estimate
-from titra.evaluation.support import Support
+from titra.learn.bellman import sums_ahead
 
-_LARGEST_RATIO = 50
-_CLEAR = 3
+INTERACTION = 0.25
 
 
-class Beyond(NamedTuple):
-    """What the table knows of each row beyond its state.
+class Predictions(NamedTuple):
+    """For each row: Q_t, V_t, and N_t, the expectation of V_(t+1) if the episode goes on."""
 
-    `later` sums the surprises under usual care that followed the next state. `tilt` is the modelled chance of the
-    logged action over the known one. `incomplete` says that the state has been shown to lack something.
+    taken: Floats
+    policy: Floats
+    following: Floats
+
+
+class Ratios(NamedTuple):
+    """For each row: p_t, its variance over the actions that usual care might have taken, and two more measures.
+
+    `untried` is the policy's chance of actions so rare that the ratio's cap leaves them to the outcome model.
+    `divergence` is Kullback and Leibler's, of the policy from usual care.
     """
 
-    later: Floats
-    tilt: Floats | float
-    incomplete: bool
+    logged: Floats
+    variance: Floats
+    untried: Floats
+    divergence: Floats
 
 
-class Fitted(NamedTuple):
-    """`weights` are what each row's target counts for in the fitted value. `delayed` is an effect that it missed."""
+def residuals(data: Trajectories, reward: Floats, predicted: Predictions, onward: Floats, discount: float) -> Floats:
+    """The Bellman residuals, e_t = r_t + g [N_t + (C_(t+1) / C_t) (V_(t+1) - N_t)] - Q_t.
 
-    estimate: Estimate
-    support: Support
-    weights: Floats
-    delayed: bool
-
-
-def _mean_at_start(data: Trajectories, values: Floats) -> Estimate:
-    start = values[data.first]
-    return Estimate(float(start.mean()), data.by_patient(start - start.mean(), data.first) / data.episodes)
-
-
-def fitted_q_evaluation(solution: Solution, behaviour: Floats, beyond: Beyond, *, held: bool = False) -> Fitted:
-    """The mean fitted value at the episodes' starts (Le, Voloshin and Yue 2019), less its smoothing bias.
-
-    Averaging over neighbours pulls values towards usual care. The misfit measures that pull when each row is
-    weighted by the policy's visits to its state and by one step's ratio (Kallus and Uehara 2020). The ratio of
-    a `held` decision is no function of the state, so there the fit's own weights serve.
-
-    All this is precise because it judges an action by the next state alone. Where the state is incomplete, the
-    error is that of judging it by all that followed. Where that gives another answer, the estimate spans both.
+    `onward` is C_(t+1) / C_t, and 0 on a last row. The bracket is 0 where the episode ends in an outcome.
     """
-    model, data, sample = solution.model, solution.model.data, solution.model.near.sample
-    visits, weights, settled = solution.flow((data.step == 0) / data.episodes)
-    support = Support.of(solution, behaviour, visits, weights, settled)
-
-    chance, cell = behaviour[np.arange(len(data)), sample.action], sample.cells[0]
-    ratio = np.minimum(solution.policy.of_actions(sample.action) / np.maximum(chance, 1e-12), _LARGEST_RATIO)
-    checks = weights if held else model.neighbour_means(visits) * ratio
-    checks = (np.bincount(cell, checks) / np.bincount(cell))[cell] * beyond.tilt
-    demand = np.zeros_like(model.near.counts)
-    demand[sample.cells[1:]] = np.bincount(cell, checks)
-    # What each row's target counts for in the fitted value and its correction together.
-    net = weights + checks - model.near.spread(model.mix(demand))
-
-    # Nothing is known of an untried decision, so each may be off by as much as a step's typical surprise.
-    untried = float(support.untried_beyond_chance * visits.sum() * solution.residuals.std())
-    # The weights are smoothed too, so the correction itself may be off by a good part of its size.
-    pull = float(np.sum(checks * solution.misfit))
-    estimate = _mean_at_start(data, solution.values) + solution.error(net)
-    estimate += Estimate(pull, np.zeros(data.patients), untried + abs(pull) / 2)
-
-    # If the next state carries an action's whole effect, later surprises are unrelated to the action.
-    missed = data.by_patient((net - model.neighbour_means(net)) * beyond.later)
-    shift, noise = float(missed.sum()), np.sqrt(np.sum(missed**2))
-    delayed = abs(shift) > max(_CLEAR * noise, estimate.standard_error)
-    if delayed or beyond.incomplete:
-        estimate += Estimate(shift * delayed, missed, abs(shift) * delayed)
-    return Fitted(estimate, support, weights, bool(delayed))
+    following = predicted.following + onward * (np.roll(predicted.policy, -1) - predicted.following)
+    return reward + discount * following * ~data.terminal - predicted.taken
 
 
-def _with_completion_error(estimate: Estimate, solution: Solution, weights: Weights) -> Estimate:
-    """Add the fitted values' part in the error, where they complete censored episodes."""
-    data, process = weights.data, solution.model.process
-    if data.ended.all():
-        return estimate
-    cut = np.zeros(len(data))
-    cut[data.last[~data.ended]] = weights.discounted[data.last[~data.ended]]
-    return estimate + solution.error(solution.flow(process.discount * (process.successor.T @ cut))[1], cut)
+def residuals_ahead(data: Trajectories, errors: Floats, followed: Floats, discount: float) -> Floats:
+    """All that the model missed from a row on, D_t = sum over s >= t of g^(s - t) (C_s / C_t) e_s."""
+    return sums_ahead(data, followed * errors, discount) / followed
 
 
-def per_decision(solution: Solution, weights: Weights) -> Estimate:
-    """Weighted per-decision importance sampling. With ratios of 1 it is the mean observed return.
+def episode_mean(data: Trajectories, terms: Floats) -> Estimate:
+    """The mean over episodes of their rows' sum of `terms`. A patient's influence is that of all their episodes."""
+    totals = np.add.reduceat(terms, data.first)
+    return Estimate(float(totals.mean()), data.by_patient(totals - totals.mean(), data.first) / data.episodes)
 
-    Every episode is used up, by its ending or by the discount, so the weighted `spent` should come to 1. Where the
-    weights of long episodes collapse it does not, and their rewards go missing in the same measure.
+
+def history_adjusted(
+    data: Trajectories, start: Floats, ahead: Floats, expected: Floats, weight: Floats, ratios: Ratios
+) -> Estimate:
+    """The mean over episodes of V_0 + D_0 + sum_t w_t (p_t - 1) (D_t - B_t).
+
+    `start` holds V_t, `ahead` D_t, and `expected` B_t, which is the regression of D_t on the history.
+
+    This is the performance difference identity (Kakade and Langford 2002), applied to the outcome model's residuals.
+    Each action answers for all that followed it, so nothing assumes that a row is Markov. The result is exact if
+    w_t = g^t C_t p_0 ... p_(t-1), as in the doubly robust estimator of Jiang and Li (2016). Another `weight` errs only
+    by its own error times an action's effect on D_t, and a wrong p_t only by its error times that of B_t.
     """
-    data = weights.data
-    rewards = data.reward.copy()
-    rewards[data.last] = solution.model.whole.targets(solution.values)[data.last]
-    spent = np.full(len(data), 1 - weights.discount)
-    spent[data.last] = 1
-    total, whole = weights.total(rewards), weights.total(spent)
-    value = total.value / whole.value
-    estimate = Estimate(value, (total.influence - value * whole.influence) / whole.value)
-    return _with_completion_error(estimate, solution, weights)
+    terms = (data.step == 0) * (start + ahead) + weight * (ratios.logged - 1) * (ahead - expected)
+    return episode_mean(data, terms).with_unseen(unseen_variance(data, ahead - expected, weight, ratios))
 
 
-def doubly_robust(solution: Solution, weights: Weights) -> Estimate:
-    """The fitted value plus the weighted Bellman residuals (weighted doubly robust; Thomas and Brunskill 2016)."""
-    process, values = solution.model.whole, solution.held_out_values
-    residuals = solution.residuals + process.targets(values) - process.targets(solution.values)
-    return _with_completion_error(_mean_at_start(weights.data, values) + weights.total(residuals), solution, weights)
+def fitted_value(data: Trajectories, start: Floats, errors: Floats, visits: Floats, ratios: Ratios) -> Estimate:
+    """The mean over episodes of V_0 + sum_t m_t p_t e_t, where m_t is the policy's discounted `visits`.
+
+    This is double reinforcement learning (Kallus and Uehara 2020). It judges an action by the next row alone, which is
+    precise, and right only if what the models see of a row is Markov.
+    """
+    estimate = episode_mean(data, (data.step == 0) * start + visits * ratios.logged * errors)
+    return estimate.with_unseen(unseen_variance(data, errors, visits, ratios))
+
+
+def unseen_variance(data: Trajectories, errors: Floats, weight: Floats, ratios: Ratios) -> float:
+    """The variance of sum_t w_t (p_t - 1) x_t / n that the design implies, less what this sample shows of it.
+
+    A sample in which the policy's actions were rare, or met no bad outcome, shows too little. The design implies
+    sum_t w_t^2 Var(p_t) x_t^2 / n^2, whichever actions were drawn. One more x as large as the largest stands for events
+    that have not happened yet, and each untried decision may be off by a typical x, all in one direction.
+    """
+    leverage = weight**2 * ratios.variance
+    one_more = np.sum(leverage**2) / (leverage.sum() or 1) * np.max(errors**2)
+    implied, shown = leverage @ errors**2 + one_more, np.sum((weight * (ratios.logged - 1) * errors) ** 2)
+    untried = (weight @ ratios.untried) ** 2 * np.average(errors**2, weights=weight + 1e-300)
+    return (max(float(implied - shown), 0) + float(untried)) / data.episodes**2
+
+
+def interaction_variance(gain: Estimate, modelled: float) -> float:
+    """The variance that stands for whole courses of treatment which the sample does not show.
+
+    Where a share of the weight is `modelled`, each departure from usual care is measured, but not how much earlier
+    departures change its worth, beyond what the row shows. That part is taken to have a standard deviation of
+    INTERACTION times that share of the gain: a bound by relative magnitude, as in Rambachan and Roth (2023).
+    """
+    return (INTERACTION * modelled) ** 2 * max(gain.value**2 - gain.standard_error**2, 0)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from titra.data.trajectories import Trajectories, require_trajectories
-from titra.errors import require_whole
 from titra.evaluation import diagnostics
 from titra.evaluation.baselines import Baseline, baselines
 from titra.evaluation.intervals import Interval
-from titra.evaluation.scoring import FITTED, Score, Scorer, Verdict, verdict
+from titra.evaluation.method import FITTED, Method
+from titra.evaluation.scoring import Score, Scorer, Verdict, verdict
 from titra.evaluation.sensitivity import Sensitivity, sensitivity
 from titra.evaluation.short_rule import short_rule
 from titra.evaluation.subgroups import Group, subgroup_scores
@@ -45,57 +45,64 @@ class Evaluation:
     diagnostics: dict[str, Any]
 
 
-def scorer_for(policy: Any, data: Trajectories, discount: float | None, seed: int) -> Scorer:
+def scorer_for(policy: Any, data: Trajectories, discount: float | None, method: Method) -> Scorer:
     """`policy` is a Policy, or a table of probabilities."""
     require_trajectories(data)
-    require_whole("seed", seed, 0)
     if isinstance(policy, Policy):
         discount = data.discount(policy.discount if discount is None else discount)
-        return Scorer.of(data, Target.of_policy(policy, data), discount, seed)
-    return Scorer.of(data, Target.of_table(policy, data), data.discount(discount), seed)
+        return Scorer.of(data, Target.of_policy(policy, data), discount, method)
+    return Scorer.of(data, Target.of_table(policy, data), data.discount(discount), method)
 
 
-def full_evaluation(scorer: Scorer, policy: Policy | None, groups: Sequence[Group], seed: int) -> Evaluation:
-    data, ground = scorer.data, scorer.ground
-    # In this order, no other policy's solution is in memory while the baselines are solved.
-    checks, cloning = scorer.clone.estimators, scorer.clone.gain(FITTED)
-    del scorer.clone
+def full_evaluation(scorer: Scorer, policy: Policy | None, groups: Sequence[Group]) -> Evaluation:
+    data, usual, method = scorer.data, scorer.usual, scorer.usual.method
+    with stage("Estimating the policy's value"):
+        value, gain, reason = scorer.result
+        clone = scorer.beside(scorer.target.steady(scorer.nuisance.treatment))
+        checks, cloning = clone.estimators, clone.leading_gain
+        del clone
     rivals = baselines(scorer, cloning)
-    value, gain, reason = scorer.result
     with stage("Describing the policy"):
-        rule = short_rule(scorer, policy, seed)
+        rule = short_rule(scorer, policy, method.seed)
         described = {
             "patients": data.patients,
             "episodes": data.episodes,
-            "fitted_effective_patients": scorer.fitted.support.effective_patients,
-            "model_error": scorer.model_error,
+            "assume": method.assume,
+            "models": method.models.describe(),
+            "memory": scorer.applied.weights[method.leader].memory,
+            "fitted_effective_patients": scorer.effective_patients(FITTED),
             "instability": scorer.instability,
             "estimators_disagree": scorer.disputed,
-            "hidden_drivers": ground.hidden_drivers,
-            "hidden_prognosis": ground.hidden_prognosis,
-            "delayed_effects": scorer.fitted.delayed,
-            "action_persistence": ground.persistence.ratio,
+            "hidden_drivers": usual.hidden_drivers,
+            "action_persistence": scorer.nuisance.persistence.ratio,
+            "history_share": scorer.nuisance.history_share,
+            "hidden_prognosis": usual.hidden_prognosis,
+            "delayed_effects": scorer.delayed,
+            "censored_by_treatment": usual.censored_by_treatment,
+            "beyond_follow_up": scorer.applied.visits.beyond,
+            "always_defers": bool(policy and policy.always_defers),
+            "needs_previous": bool(policy and policy.needs_previous),
             "actions_unknown_to_policy": [str(label) for label in scorer.target.unknown],
             "actions_never_logged": [str(label) for label in scorer.target.actions[len(data.actions) :]],
             "follows_usual_care": bool(policy and policy.follows_usual_care),
             "differences": diagnostics.differences(scorer),
             "overlap": diagnostics.overlap(scorer),
-            "drivers": policy and diagnostics.drivers(policy, data, seed),
+            "drivers": policy and diagnostics.drivers(policy, data, method.seed),
         }
     return Evaluation(
         verdict=verdict(gain),
         reason=reason,
         value=value,
-        usual_care=scorer.usual_care,
+        usual_care=usual.interval,
         gain=gain,
-        discount=ground.discount,
-        estimator=scorer.headline,
+        discount=scorer.nuisance.discount,
+        estimator=method.leader,
         estimators=scorer.estimators,
         checks=checks,
         baselines=rivals,
         sensitivity=sensitivity(scorer),
-        subgroups=subgroup_scores(scorer, groups, seed),
+        subgroups=subgroup_scores(scorer, groups),
         short_rule=rule,
-        effective_sample_size=scorer.weights.effective_patients,
+        effective_sample_size=scorer.effective_patients(method.leader),
         diagnostics=described,
     )

@@ -1,15 +1,12 @@
 """Estimates with each patient's share in their error, and the intervals that follow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
+from scipy.special import stdtrit
 
 from titra.arrays import Floats
-
-_RESAMPLES = 2_000
-_MOST_UNITS = 2_000
 
 
 class Interval(NamedTuple):
@@ -30,53 +27,34 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """`influence[p]` is how far the value would move if patient p counted twice, with the models refitted.
+    """`influence[p]` is how far the value would move if patient p counted twice.
 
-    `allowance` is for error that no resampling shows, and is added to each side of the interval.
+    `unseen` is variance that these patients happen not to show.
     """
 
     value: float
     influence: Floats
-    allowance: float = 0.0
+    unseen: float = 0.0
 
     def __add__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.value + other.value, self.influence + other.influence, self.allowance + other.allowance)
+        return Estimate(self.value + other.value, self.influence + other.influence, self.unseen + other.unseen)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         """The paired difference, on the same patients."""
-        return self + Estimate(-other.value, -other.influence, other.allowance)
+        return self + Estimate(-other.value, -other.influence, other.unseen)
+
+    def with_unseen(self, variance: float) -> "Estimate":
+        return replace(self, unseen=self.unseen + variance)
 
     @property
     def standard_error(self) -> float:
-        return float(self.influence.std() * len(self.influence) ** 0.5)
+        patients = len(self.influence)
+        return float(self.influence.var(ddof=1) * patients + self.unseen) ** 0.5 if patients > 1 else np.inf
 
-
-def effective_size(weights: Floats) -> float:
-    """Kish's: the number of equal weights that would be as precise."""
-    scaled = weights / (weights.max() or 1)
-    return float(scaled.sum() ** 2 / (np.sum(scaled**2) or 1))
-
-
-class Bootstrap:
-    """One set of resamples of the patients, shared by every estimate of an evaluation."""
-
-    def __init__(self, patients: int, rng: np.random.Generator) -> None:
-        # Many patients are resampled in random groups, which has the same variance at a bounded cost.
-        units = min(patients, _MOST_UNITS)
-        self._unit = rng.permutation(patients) % units
-        draws = rng.integers(units, size=(_RESAMPLES, units), dtype=np.uint16)
-        self._extra = np.array([np.bincount(draw, minlength=units) - 1.0 for draw in draws])
-
-    def interval(self, estimate: Estimate, bounds: tuple[float, float] = (-np.inf, np.inf)) -> Interval:
-        """Percentiles of the resampled estimates, widened as Student's t is when few patients drive the error."""
-        influence = estimate.influence - estimate.influence.mean()
-        patients, grouped = len(influence), np.bincount(self._unit, influence)
-        low, high = (0.0, 0.0) if patients > 1 else (-np.inf, np.inf)
-        if grouped.any():
-            freedom = float(np.clip(3 * effective_size(influence**2), 1, patients - 1))
-            draws = np.einsum("bu,u->b", self._extra, grouped)
-            low, high = np.quantile((draws - draws.mean()) / draws.std(), ndtr([-1.96, 1.96]))
-            stretch = stdtrit(freedom, 0.975) / 1.96 * estimate.standard_error * (patients / (patients - 1)) ** 0.5
-            low, high = low * stretch, high * stretch
-        ends = estimate.value + np.array([0, low - estimate.allowance, high + estimate.allowance])
-        return Interval(*np.clip(ends, *bounds).tolist())
+    def interval(self, bounds: tuple[float, float] = (-np.inf, np.inf)) -> Interval:
+        """Student's t, with Satterthwaite's degrees of freedom, which are few where a few patients drive the error."""
+        squares, error = (self.influence - self.influence.mean()) ** 2, self.standard_error
+        with np.errstate(divide="ignore", invalid="ignore"):
+            freedom = np.fmin(3 / np.sum((squares / error**2) ** 2), len(squares) - 1)
+        half = stdtrit(max(freedom, 1), 0.975) * error
+        return Interval(*np.clip(self.value + np.array([0, -half, half]), *bounds).tolist())

@@ -1,31 +1,28 @@
-"""Each estimate of one policy, and the rule that says which of them leads."""
+"""A policy's gain over usual care by each estimator, its interval, and the verdict."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from titra.arrays import Floats
+from titra.data.names import Label
 from titra.data.trajectories import Trajectories
-from titra.evaluation.estimators import Fitted, doubly_robust, fitted_q_evaluation, per_decision
-from titra.evaluation.fitted import Choices, Model, Solution
-from titra.evaluation.ground import Ground
-from titra.evaluation.importance import Weights
+from titra.evaluation import support
+from titra.evaluation.application import Application
+from titra.evaluation.estimators import episode_mean, interaction_variance
 from titra.evaluation.intervals import Estimate, Interval
-from titra.evaluation.modelling import Modeller
-from titra.evaluation.support import FEWEST_PATIENTS, objection_at_start
+from titra.evaluation.method import ADJUSTED, ESTIMATORS, FITTED, Method
+from titra.evaluation.nuisance.bundle import Nuisance
+from titra.evaluation.nuisance.hidden import censoring_follows_treatment
+from titra.evaluation.support import FEWEST_PATIENTS
 from titra.evaluation.target import Target
-from titra.progress import stage
 
 Verdict = Literal["better", "worse", "unclear", "unsupported"]
 
-FITTED = "Fitted Q evaluation"
-DOUBLY_ROBUST = "Weighted doubly robust"
-PER_DECISION = "Weighted per-decision importance sampling"
-
-# Relative error left by the sweeps. A gain this small is no gain.
-_ROUNDING = 1e-5
+# Relative error left by the arithmetic. A gain this small is no gain.
+_ROUNDING = 1e-6
+_HISTORY_SHARE = 0.02
 
 
 class Score(NamedTuple):
@@ -42,145 +39,196 @@ def verdict(gain: Interval | None) -> Verdict:
     return "better" if gain.low > 0 else "worse" if gain.high < 0 else "unclear"
 
 
-class Scorer:
-    """`model_error` widens the fitted estimate. It is how far that model misses usual care's observed value."""
+@dataclass(frozen=True, eq=False)
+class UsualCare:
+    """What a table shows before any policy is named: its models, and the value of the care that was given."""
 
-    def __init__(self, ground: Ground, model: Model, target: Target, model_error: float = 0.0) -> None:
-        self.ground, self.model, self.target, self.model_error = ground, model, target, model_error
-        self.data, self.usual_care = ground.data, ground.usual_care
-        self.choices = Choices.of(model.near.sample, target.probabilities)
+    nuisance: Nuisance
+    method: Method
+    actions: tuple[Label, ...]
 
     @classmethod
-    def of(cls, data: Trajectories, target: Target, discount: float, seed: int) -> "Scorer":
-        """With a model made for this policy, and checked on usual care."""
-        modeller = Modeller(data, target.allowed, discount, seed, target.since_decision, target.part)
-        with stage("Fitted Q evaluation"):
-            scorer = cls(modeller.ground, modeller.model_for(target.probabilities), target)
-            del modeller
-            clone = scorer.clone.fitted
-        miss = clone.estimate - scorer.ground.observed
-        if clone.support.settled:
-            scorer.model_error = max(miss.value**2 - miss.standard_error**2, 0) ** 0.5
-        return scorer
+    def of(
+        cls, data: Trajectories, target: Target, discount: float, method: Method, *, checked: bool = True
+    ) -> "UsualCare":
+        nuisance = Nuisance(data, target, discount, method.models, method.seed, checked=checked)
+        return cls(nuisance, method, target.actions)
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        """The mean observed return. With censoring, it is the estimate for a policy that always defers."""
+        data = self.nuisance.data
+        if data.ended.all():
+            return episode_mean(data, self.nuisance.base * data.reward)
+        return self.bounded(Application(self.nuisance, Target.deferring(data, self.actions)).value(ADJUSTED))
+
+    def bounded(self, value: Estimate) -> Estimate:
+        return replace(value, value=float(np.clip(value.value, *self.bounds)))
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        return self.nuisance.data.return_bounds(self.nuisance.discount)
+
+    @cached_property
+    def interval(self) -> Interval:
+        return self.estimate.interval(self.bounds)
+
+    @cached_property
+    def span(self) -> float:
+        """Of the values that the table shows to be possible. Censored episodes do not show their whole range."""
+        least, most = self.bounds
+        complete = self.nuisance.data.ended.mean() > 0.5 or not np.isfinite(most - least)
+        return (float(np.ptp(self.nuisance.returns)) if complete else most - least) + 10 * self.rounding
+
+    @cached_property
+    def rounding(self) -> float:
+        return _ROUNDING * float(np.abs(self.nuisance.returns).max())
+
+    @property
+    def hidden_prognosis(self) -> bool:
+        """Whether earlier rows foretell outcomes that the row does not, so that rows are not Markov."""
+        return self.nuisance.history_share > _HISTORY_SHARE
+
+    @cached_property
+    def censored_by_treatment(self) -> bool:
+        return censoring_follows_treatment(self.nuisance.data, self.nuisance.treatment)
+
+    @property
+    def hidden_drivers(self) -> bool:
+        """Known propensities make up for whatever guided treatment."""
+        return self.nuisance.data.propensity is None and self.nuisance.persistence.found
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """`solved` is as for an Application."""
+
+    usual: UsualCare
+    target: Target
+    solved: bool = True
+
+    @classmethod
+    def of(cls, data: Trajectories, target: Target, discount: float, method: Method) -> "Scorer":
+        return cls(UsualCare.of(data, target, discount, method), target)
 
     def beside(self, target: Target) -> "Scorer":
-        """Another policy, on the same patients and the same model."""
-        return Scorer(self.ground, self.model, target, self.model_error)
+        """Another policy, on the same patients and the same models."""
+        return replace(self, target=target)
+
+    @property
+    def nuisance(self) -> Nuisance:
+        return self.usual.nuisance
+
+    @property
+    def data(self) -> Trajectories:
+        return self.nuisance.data
 
     @cached_property
-    def clone(self) -> "Scorer":
-        """A policy that should be worth what usual care was, which every estimator ought to find.
+    def applied(self) -> Application:
+        return Application(self.nuisance, self.target, self.solved)
 
-        Its scores are without the widening for the fitted one's miss.
-        """
-        return Scorer(self.ground, self.model, self.target.steady(self.ground.clone))
+    @property
+    def is_usual_care(self) -> bool:
+        """Whether the policy always defers, or is the known logging policy."""
+        known = self.data.propensity is not None
+        return bool(self.target.defers.all()) or (known and np.allclose(self.applied.ratios.logged, 1, 0, 1e-6))
 
-    @cached_property
-    def solution(self) -> Solution:
-        return Solution(self.model, self.choices, _ROUNDING / 10)
+    def effective_patients(self, estimator: str) -> float:
+        return self.applied.weights[estimator].effective * self.data.patients / self.data.episodes
 
-    @cached_property
-    def fitted(self) -> Fitted:
-        ground, held = self.ground, bool(self.target.since_decision.any())
-        return fitted_q_evaluation(self.solution, ground.behaviour, ground.beyond, held=held)
-
-    @cached_property
-    def objection(self) -> str | None:
-        """Why fitted values cannot say what the policy would do, if so."""
-        return objection_at_start(self.model, self.choices, self.ground.behaviour) or self.fitted.support.objection
-
-    @cached_property
-    def _ratios(self) -> Floats:
-        data = self.data
-        chances = self.ground.behaviour[np.arange(len(data)), data.action]
-        return self.choices.of_actions(data.action) / (chances if data.propensity is None else data.propensity)
-
-    @cached_property
-    def weights(self) -> Weights:
-        return Weights.of(self.data, self._ratios, self.ground.discount)
-
-    @cached_property
-    def headline(self) -> str:
-        """Known propensities make weighting exact, so it leads where enough patients carry the weight."""
-        if self.data.propensity is None or self.data.patients < FEWEST_PATIENTS:
-            return FITTED
-        if np.allclose(self._ratios, 1, rtol=0, atol=1e-6):
-            return PER_DECISION
-        enough = self.weights.effective_patients >= max(50, self.data.patients / 20)
-        # Weights say nothing about an action that the trial never offered.
-        return DOUBLY_ROBUST if enough and not self.objection else FITTED
-
-    @cached_property
-    def instability(self) -> float:
-        """The share of the gain's variance that comes again, because the folds also shaped each other's policies."""
-        if not self.target.spread:
-            return 0.0
-        departure = np.sum((self.choices.probabilities - self.ground.behaviour[self.choices.row]) ** 2, axis=1)
-        # Only the part of a choice that is linear in the noise counts. For a choice made by a threshold that is
-        # at most 2 / pi of its variance, and about half of what the jackknife finds.
-        return min(2 / np.pi, self.target.spread / 2 / (float(departure[self.choices.point].mean()) or 1))
+    def flaw(self, estimator: str) -> str | None:
+        """Why no number of such records could judge the policy by this estimator, if so."""
+        data, ratios = self.data, self.applied.ratios
+        if flaw := support.untried_at_start(data, ratios):
+            return flaw
+        met = self.applied.weights[FITTED if estimator == FITTED else ADJUSTED].rows
+        return support.untried(ratios, met) or support.endless(data, self.applied.visits.all, self.nuisance.discount)
 
     def gain(self, estimator: str) -> Estimate | str:
         """The difference from usual care, or the reason why this estimator has none."""
-        if estimator == FITTED:
-            if self.objection:
-                return self.objection
-            value, allowance = self.fitted.estimate, self.model_error
-        elif (effective := self.weights.effective_patients) == 0:
-            return "No episode follows the policy to its end, so every weight is zero."
-        elif effective < FEWEST_PATIENTS / 2:
-            return f"The effective sample size is only {effective:.1f}."
-        elif not (self.fitted.support.settled or (estimator == PER_DECISION and self.data.ended.all())):
-            return "The fitted values that it needs did not settle."
-        else:
-            weighted = doubly_robust if estimator == DOUBLY_ROBUST else per_decision
-            value, allowance = weighted(self.solution, self.weights), 0.0
-            if estimator == PER_DECISION and value.standard_error < self.ground.observed.standard_error / 100:
-                return "The episodes that carry the weight all had the same return, so its error cannot be told."
-        gain = self.less_usual_care(value, allowance)
-        return replace(gain, influence=gain.influence * (1 + self.instability) ** 0.5)
+        if self.data.patients < FEWEST_PATIENTS:
+            return f"An estimate needs at least {FEWEST_PATIENTS} patients to evaluate on, not {self.data.patients}."
+        if self.usual.hidden_drivers:
+            return support.HIDDEN_DRIVERS
+        if flaw := self.flaw(estimator):
+            return flaw
+        if estimator != FITTED:
+            weights = self.applied.weights[estimator]
+            if flaw := support.unprecedented(self.data, self.applied.ratios, self.applied.weights[ADJUSTED].rows):
+                return flaw
+            if weights.effective < FEWEST_PATIENTS / 2:
+                return f"The estimate would rest on the records of only about {max(weights.effective, 1):.0f} patients."
+        gain = self.difference(estimator)
+        if self.usual.censored_by_treatment and self._lost_patients_could_explain(gain.interval(), estimator):
+            return support.CENSORED_BY_TREATMENT
+        return support.too_wide(gain, self.usual.span) or gain
 
-    def partial_gain(self) -> Estimate | None:
-        """The leading estimator's gain, to be pooled with other patients', so that here a few will do."""
-        if not isinstance(gain := self.gain(self.headline), str):
-            return gain
-        if objection_at_start(self.model, self.choices, self.ground.behaviour) or self.fitted.support.flaw:
-            return None
-        return self.less_usual_care(self.fitted.estimate, self.model_error)
+    def _lost_patients_could_explain(self, gain: Interval, estimator: str) -> bool:
+        """Whether the verdict would fall if the censored had all fared as the worst did, or all as the best."""
+        data, nuisance, applied = self.data, self.nuisance, self.applied
+        lost = data.last[~data.ended & (data.lengths < data.lengths.max())]
+        excess = nuisance.discount * (applied.weights[estimator].rows * applied.ratios.logged - nuisance.base)[lost]
+        ends = np.array([nuisance.returns.min(), nuisance.returns.max()])
+        shifts = (ends[:, None] - nuisance.usual_predictions.following[lost]) @ excess / data.episodes
+        return bool(0 < gain.low < -shifts.min() or 0 > gain.high > -shifts.max())
 
-    def less_usual_care(self, value: Estimate, allowance: float) -> Estimate:
-        gain, bounded = value - self.ground.observed, float(np.clip(value.value, *self.ground.bounds))
-        allowance += gain.allowance + _ROUNDING * (np.abs(self.model.baseline).mean() + abs(gain.value))
-        return Estimate(bounded - self.usual_care.estimate, gain.influence, float(allowance))
+    def difference(self, estimator: str) -> Estimate:
+        """The gain, whether or not the data support it."""
+        if self.is_usual_care:
+            return Estimate(0.0, np.zeros(self.data.patients))
+        gain = self.usual.bounded(self.applied.value(estimator)) - self.usual.estimate
+        if estimator == ADJUSTED:
+            gain = gain.with_unseen(interaction_variance(gain, self.applied.weights[estimator].modelled))
+        return gain.with_unseen(self.usual.rounding**2 + self._shared_luck)
+
+    @cached_property
+    def instability(self) -> float:
+        """The share of the fitted gain's variance that comes again, because the folds shaped each other's policies."""
+        if not self.target.spread:
+            return 0.0
+        departure = np.sum((self.target.probabilities - self.nuisance.treatment) ** 2, axis=1) * ~self.target.defers
+        # Only the part of a choice that is linear in the noise counts. For a choice made by a threshold that is
+        # at most 2 / pi of its variance, and about half of what the jackknife finds.
+        return min(2 / np.pi, self.target.spread / 2 / (float(departure.mean()) or 1))
+
+    @cached_property
+    def _shared_luck(self) -> float:
+        """Learners go by the next row, so the luck that they share is the fitted value's."""
+        return self.instability * (self.applied.value(FITTED) - self.usual.estimate).standard_error ** 2
 
     def score(self, gain: Estimate | str) -> Score:
         if isinstance(gain, str):
             return Score(None, None, gain)
-        ground, (least, most) = self.ground, self.ground.bounds
-        value = Estimate(self.usual_care.estimate, ground.observed.influence, -ground.observed.allowance) + gain
+        least, most = self.usual.bounds
         return Score(
-            ground.bootstrap.interval(value, (least, most)),
-            ground.bootstrap.interval(gain, (least - most, most - least)),
+            replace(self.usual.estimate + gain, unseen=max(gain.unseen, self.usual.estimate.unseen)).interval(
+                (least, most)
+            ),
+            gain.interval((least - most, most - least)),
         )
 
     @cached_property
-    def estimators(self) -> dict[str, Score]:
-        return {name: self.score(self.gain(name)) for name in (FITTED, DOUBLY_ROBUST, PER_DECISION)}
-
-    @property
-    def disputed(self) -> bool:
-        """Whether two estimators that rest on different assumptions exclude each other."""
-        fitted, weighted = self.estimators[FITTED].gain, self.estimators[DOUBLY_ROBUST].gain
-        return bool(fitted and weighted and (fitted.low > weighted.high or fitted.high < weighted.low))
+    def leading_gain(self) -> Estimate | str:
+        return self.gain(self.usual.method.leader)
 
     @property
     def result(self) -> Score:
-        """The leading estimator's score. If fitted values lead and are disputed, its intervals span both."""
-        lead, other = self.estimators[self.headline], self.estimators[DOUBLY_ROBUST]
-        if self.headline != FITTED or not self.disputed:
-            return lead
-        value, gain = (
-            Interval(one.estimate, min(one.low, two.low), max(one.high, two.high)) if one and two else None
-            for one, two in ((lead.value, other.value), (lead.gain, other.gain))
-        )
-        return Score(value, gain)
+        return self.score(self.leading_gain)
+
+    @cached_property
+    def estimators(self) -> dict[str, Score]:
+        return {name: self.score(self.gain(name)) for name in ESTIMATORS}
+
+    @property
+    def delayed(self) -> bool:
+        """Whether the policy's actions are followed by outcomes that the next row does not foretell."""
+        if not (self.estimators[FITTED].gain and self.estimators[ADJUSTED].gain) or self.is_usual_care:
+            return False
+        missed = self.applied.value(ADJUSTED) - self.applied.value(FITTED)
+        return abs(missed.value) > 3 * missed.standard_error + self.usual.rounding
+
+    @property
+    def disputed(self) -> bool:
+        """Whether the fitted gain and the one that needs no Markov assumption exclude each other."""
+        fitted, other = self.estimators[FITTED].gain, self.estimators[ADJUSTED].gain
+        return bool(fitted and other and (fitted.low > other.high or fitted.high < other.low))

@@ -41,14 +41,16 @@ def worst_bias(residuals: Floats, exposure: Floats) -> Callable[[float], float]:
 
 
 def sensitivity(scorer: Scorer) -> Sensitivity | None:
-    """None without an estimate, and where known propensities rule hidden confounding out."""
+    """None without a gain to erase, and where known propensities rule hidden confounding out."""
     from scipy.optimize import brentq
 
-    data, ground, gain = scorer.data, scorer.ground, scorer.result.gain
-    if gain is None or data.propensity is not None:
+    data, gain, leader = scorer.data, scorer.result.gain, scorer.usual.method.leader
+    if gain is None or data.propensity is not None or scorer.target.defers.all():
         return None
-    residuals = scorer.solution.residuals + ground.beyond.later * ground.beyond.incomplete
-    exposure = scorer.fitted.weights * (1 - ground.behaviour[np.arange(len(data)), data.action])
+    residuals, chance = scorer.applied.surprises(leader), scorer.nuisance.treatment[np.arange(len(data)), data.action]
+    weight = scorer.applied.weights[leader].rows * scorer.applied.ratios.logged / data.episodes
+    # Whatever guided a decision that is left to the clinician still guides it.
+    exposure = weight * (1 - chance) * ~scorer.target.defers
     bias = worst_bias(np.sign(gain.estimate) * residuals, exposure)
 
     def gamma(margin: float) -> float:

@@ -14,6 +14,7 @@ from titra.evaluation.cuts import AT_MOST, rounded, written
 from titra.evaluation.scoring import Scorer, verdict
 from titra.evaluation.support import FEWEST_PATIENTS
 from titra.evaluation.target import Asker, Target
+from titra.learn.deferring import Decisions
 from titra.learn.policy import Policy
 
 _DEPTH, _MOST_ROWS, _SMALLEST_LEAF = 3, 10_000, 0.02
@@ -31,7 +32,7 @@ class _Cut(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Node:
-    """`liking` is the policy's mean probability of each action among the node's rows."""
+    """`liking` is the policy's mean probability of each action among the node's rows, and last of deferring."""
 
     liking: Floats
     cut: _Cut | None = None
@@ -42,9 +43,14 @@ class _Node:
             return self.liking[None]
         return np.where(self.cut.above(x)[:, None], self.sides[1].likings(x), self.sides[0].likings(x))
 
-    def advice(self, x: Floats, allowed: Flags) -> Flags:
-        """The leaf's action, or where that is impossible, the next best liked."""
-        return one_hot(np.where(allowed, self.likings(x), -1).argmax(axis=1), allowed.shape[1])
+    def advice(self, x: Floats, allowed: Flags) -> Decisions:
+        """The leaf's choice, or where that is impossible, the next best liked."""
+        choice = np.where(np.column_stack([allowed, np.ones(len(x), bool)]), self.likings(x), -1).argmax(axis=1)
+        return Decisions(one_hot(choice, allowed.shape[1]).astype(float), choice == allowed.shape[1])
+
+
+def _choices(probabilities: Floats, defers: Flags) -> Floats:
+    return np.column_stack([probabilities * ~defers[:, None], defers])
 
 
 def _imitate(x: Floats, probabilities: Floats, patient: Integers) -> _Node:
@@ -93,7 +99,11 @@ def _described(
 ) -> dict[str, Any]:
     if node.cut is None:
         best = int(node.liking.argmax())
-        return {"action": str(actions[best]), "share": rows.mean(), "agreement": node.liking[best]}
+        return {
+            "action": str(actions[best]) if best < len(actions) else None,
+            "share": rows.mean(),
+            "agreement": node.liking[best],
+        }
     above, (name, level) = node.cut.above(x), features[node.cut.feature]
     words = _conditions(node.cut, name, level, bool(np.isnan(x[:, node.cut.feature]).any()))
     sides = zip(words, node.sides, (rows & ~above, rows & above), strict=True)
@@ -108,16 +118,16 @@ def _as_tree(data: Trajectories, target: Target, policy: Policy | None, seed: in
     part, scheduled = np.zeros(len(data)) if target.part is None else target.part, target.since_decision == 0
     order = np.random.default_rng(seed).permutation(len(data))
 
-    fresh = np.zeros(target.allowed.shape)
+    fresh = Decisions(np.zeros(target.allowed.shape), np.zeros(len(data), bool))
     for own in (part == it for it in np.unique(part)):
         rows = order[(scheduled & own)[order]][:_MOST_ROWS]
-        root = _imitate(x[rows], target.probabilities[rows], data.row_patient[rows])
-        fresh[own] = root.advice(x[own], target.allowed[own])
+        root = _imitate(x[rows], _choices(target.probabilities[rows], target.defers[rows]), data.row_patient[rows])
+        fresh.probabilities[own], fresh.defers[own] = root.advice(x[own], target.allowed[own])
     if policy and target.part is not None:
         rows = order[data.step[order] % policy.hold == 0][:_MOST_ROWS]
         asked = np.bincount(data.episode[rows], minlength=data.episodes) > 0
-        advice = Asker(data.select(asked)).advice(policy, target.actions)[np.cumsum(asked[data.episode])[rows] - 1]
-        root = _imitate(x[rows], advice, data.row_patient[rows])
+        advice = Asker(data.select(asked)).advice(policy, target.actions)
+        root = _imitate(x[rows], _choices(*advice)[np.cumsum(asked[data.episode])[rows] - 1], data.row_patient[rows])
     following = replace(Target.of(data, target.actions, fresh, scheduled), part=target.part, spread=target.spread)
     return _described(root, x, np.ones(len(data), bool), list(features.values()), target.actions), following
 

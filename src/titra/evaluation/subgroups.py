@@ -97,17 +97,20 @@ def _without_small(members: dict[str, Flags], data: Trajectories) -> dict[str, F
     return large
 
 
-def subgroup_scores(scorer: Scorer, groups: Sequence[Group], seed: int) -> list[dict[str, Any]]:
+def subgroup_scores(scorer: Scorer, groups: Sequence[Group]) -> list[dict[str, Any]]:
     """A whole evaluation within each group. One model for all would smooth the groups' differences away."""
-    data, discount = scorer.data, scorer.ground.discount
+    data, discount = scorer.data, scorer.nuisance.discount
 
     def score(group: Group) -> dict[str, Any]:
         own = data.select(group.episodes)
         if discount == 1 and not own.ended.any():
             found, usual_care = Score(None, None, "Every episode of this group is censored."), None
         else:
-            within = Scorer.of(own, scorer.target.within(own, group.episodes[data.episode]), discount, seed)
-            found, usual_care = within.result, within.usual_care
+            target = scorer.target.within(own, group.episodes[data.episode])
+            within = Scorer.of(own, target, discount, scorer.usual.method)
+            # A small group cannot show again what the whole table did.
+            found = scorer.result if scorer.usual.hidden_drivers else within.result
+            usual_care = within.usual.interval
         advance()
         about = {"column": group.column, "group": group.label, "patients": own.patients, "usual_care": usual_care}
         return about | found._asdict() | {"verdict": verdict(found.gain)}

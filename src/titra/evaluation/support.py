@@ -1,72 +1,67 @@
 """Whether the data can say what a policy would do."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from titra.arrays import Floats
-from titra.evaluation.fitted import Choices, Model, Solution
-from titra.evaluation.intervals import effective_size
+from titra.data.trajectories import Trajectories
+from titra.evaluation.estimators import Ratios
+from titra.evaluation.intervals import Estimate
 
 FEWEST_PATIENTS = 10
-# A decision is untried if the policy takes it this many times more often than clinicians, with few precedents.
-_UNTRIED_RATIO, _PRECEDENTS = 200, 3
-_MOST_UNTRIED, _MOST_BEYOND_CHANCE = 0.2, 0.05
+MOST_UNTRIED, FARTHEST, WIDEST = 0.1, 2.0, 0.8
 _UNTRIED = (
-    "In {:.0%} of its {} the policy takes an action that clinicians never, or almost never, took in such a state."
+    "In {:.0%} of its {} the policy takes an action that clinicians never, or almost never, took after such a history."
+)
+HIDDEN_DRIVERS = (
+    "Something that the table does not record guided treatment: some patients were treated more than their records "
+    "explain, step after step. Add what clinicians went by, or the known propensities."
 )
 
 
-def untried(model: Model, policy: Choices, behaviour: Floats) -> Floats:
-    """For each row, the policy's chance of a decision with next to no precedent."""
-    chances, counts = policy.probabilities, model.near.counts[model.near.sample.state[policy.row]]
-    unknown = (chances > _UNTRIED_RATIO * behaviour[policy.row]) & (counts < _PRECEDENTS)
-    return np.sum(chances * unknown, axis=1)[policy.point]
+CENSORED_BY_TREATMENT = (
+    "Patients were lost to follow-up more often after some treatments than after others, and the whole difference "
+    "could be due to how those patients fared. Find their outcomes."
+)
 
 
-def objection_at_start(model: Model, policy: Choices, behaviour: Floats) -> str | None:
+def untried_at_start(data: Trajectories, ratios: Ratios) -> str | None:
     """If most episodes open with an untried decision, nothing is known of what follows, however long they last."""
-    share = untried(model, policy, behaviour)[model.data.first].mean()
+    share = ratios.untried[data.first].mean()
     return _UNTRIED.format(share, "first decisions") if share > 0.5 else None
 
 
-@dataclass(frozen=True)
-class Support:
-    """What a fitted estimate rests on. Shares are of the decisions that the policy itself would meet."""
+def untried(ratios: Ratios, visits: Floats) -> str | None:
+    """Why the policy cannot be judged, if too many of the decisions that it would meet have no precedent."""
+    share = np.average(ratios.untried, weights=visits)
+    if share <= MOST_UNTRIED and not ratios.logged.any():
+        return "No row took an action that the policy would, so every weight is zero."
+    return _UNTRIED.format(share, "decisions") if share > MOST_UNTRIED else None
 
-    patients: int
-    effective_patients: float
-    untried: float
-    untried_beyond_chance: float
-    settled: bool
 
-    @classmethod
-    def of(cls, solution: Solution, behaviour: Floats, visits: Floats, weights: Floats, settled: bool) -> "Support":
-        data, sample = solution.model.data, solution.model.near.sample
-        share = float(np.average(untried(solution.model, solution.policy, behaviour), weights=visits))
-        # Any finite log has gaps. The clinicians' own actions, each judged without its row, show how many.
-        unlikely = _UNTRIED_RATIO * behaviour[np.arange(len(data)), sample.action] < 1
-        chance = float(np.mean(unlikely & (solution.model.near.counts[sample.state, sample.action] - 1 < _PRECEDENTS)))
-        effective = effective_size(data.by_patient(np.abs(weights)))
-        endless = solution.model.whole.discount == 1 and visits.sum() > 10 * data.lengths.max()
-        return cls(
-            data.patients, effective, share, max(share - chance, 0), settled and solution.settled and not endless
-        )
+def endless(data: Trajectories, visits: Floats, discount: float) -> str | None:
+    if discount == 1 and data.ended.all() and visits.sum() > 10 * data.lengths.max() * data.episodes:
+        return "Episodes may never end under this policy, so its value is not defined. Lower the discount."
+    return None
 
-    @property
-    def flaw(self) -> str | None:
-        """Why these decisions cannot be judged, if so."""
-        if self.untried > _MOST_UNTRIED or self.untried_beyond_chance > _MOST_BEYOND_CHANCE:
-            return _UNTRIED.format(self.untried, "decisions")
-        if not self.settled:
-            return "The fitted values did not settle: episodes may never end under this policy. Lower the discount."
+
+def unprecedented(data: Trajectories, ratios: Ratios, visits: Floats) -> str | None:
+    """Why only a Markov model could judge the policy, if no record comes near its whole course of treatment.
+
+    It takes about exp(divergence) records to hold a precedent for a typical course (Chatterjee and Diaconis 2018).
+    """
+    if visits @ ratios.divergence / data.episodes <= FARTHEST * np.log(len(data)):
         return None
+    return (
+        "The policy departs from usual care so often in a row that no patient was treated anything like it throughout. "
+        "Judge a shorter course, or one nearer to usual care."
+    )
 
-    @property
-    def objection(self) -> str | None:
-        """Why there can be no estimate, if so."""
-        if self.patients < FEWEST_PATIENTS:
-            return f"An estimate needs at least {FEWEST_PATIENTS} patients to evaluate on, not {self.patients}."
-        if not self.flaw and self.effective_patients < FEWEST_PATIENTS / 2:
-            return f"The estimate would rest on the records of only about {self.effective_patients:.0f} patients."
-        return self.flaw
+
+def too_wide(gain: Estimate, span: float) -> str | None:
+    """Why an estimate says nothing, if its interval is nearly as wide as the `span` of the possible values."""
+    interval = gain.interval()
+    if interval.high - interval.low <= WIDEST * span:
+        return None
+    return (
+        "Too few patients were treated as the policy would treat them: its interval spans nearly all possible values."
+    )

@@ -16,6 +16,7 @@ from titra.data.names import Label
 from titra.data.ordering import put_in_order
 from titra.data.trajectories import Trajectories
 from titra.errors import SeenPatientsError, TableError
+from titra.learn.deferring import Decisions, hold
 from titra.learn.neighbours import Sample, examples
 from titra.learn.policy import Policy
 
@@ -27,7 +28,7 @@ class Target:
     """`actions` are the data's, then any that only the policy has. `unknown` are those that it lacks.
 
     On a row where a decision is held, `probabilities` repeat the logged action of the row before: that row only
-    counts if the policy took that action too.
+    counts if the policy took that action too. Where the policy `defers`, they are the row's own logged action.
 
     In a study, each `part` of the rows follows a policy that was learned from the other parts. So each part's luck
     also shapes the others' policies, which adds variance. `spread` is the part of their mean squared departure
@@ -38,20 +39,28 @@ class Target:
     unknown: tuple[Label, ...]
     allowed: Flags
     probabilities: Floats
+    defers: Flags
     since_decision: Integers
     part: Integers | None = None
     spread: float = 0.0
 
     @classmethod
-    def of(cls, data: Trajectories, labels: tuple[Label, ...], fresh: Floats, scheduled: Flags) -> "Target":
+    def of(cls, data: Trajectories, labels: tuple[Label, ...], fresh: Decisions, scheduled: Flags) -> "Target":
         unknown = (label for label, at in zip(data.actions, positions(data.actions, labels), strict=True) if at < 0)
         actions, rows = _with_new(data, labels), np.arange(len(data))
         allowed = allowed_matrix(data.allowed_columns, actions, len(data))
         probabilities = np.zeros(allowed.shape)
-        probabilities[:, positions(labels, actions)] = fresh
-        held = np.flatnonzero(~scheduled & allowed[rows, data.action[rows - 1]])
-        probabilities[held] = one_hot(data.action[held - 1], len(actions))
-        return cls(actions, tuple(unknown), allowed, probabilities, rows - np.maximum.accumulate(rows * scheduled))
+        probabilities[:, positions(labels, actions)], defers = fresh.probabilities, fresh.defers.copy()
+        phase = rows - np.maximum.accumulate(rows * scheduled)
+        hold(Decisions(probabilities, defers), allowed, phase, data.action)
+        probabilities[defers] = one_hot(data.action[defers], len(actions))
+        return cls(actions, tuple(unknown), allowed, probabilities, defers, phase)
+
+    @classmethod
+    def deferring(cls, data: Trajectories, labels: tuple[Label, ...]) -> "Target":
+        """Usual care itself, as a policy with these actions."""
+        always = np.ones(len(data), bool)
+        return cls.of(data, labels, Decisions(np.zeros((len(data), len(labels))), always), always)
 
     @classmethod
     def of_policy(cls, policy: Policy, data: Trajectories) -> "Target":
@@ -66,32 +75,36 @@ class Target:
     @classmethod
     def of_folds(cls, policies: Sequence[Policy], data: Trajectories, fold: Integers) -> "Target":
         """`fold` holds, for each episode, the place of the policy that never saw it."""
-        part, fresh = fold[data.episode], np.empty((len(data), len(data.actions)))
+        part, fresh = fold[data.episode], Decisions(np.empty((len(data), len(data.actions))), np.empty(len(data), bool))
         for place, policy in enumerate(policies):
             own = data.select(fold == place)
             # A handful of episodes cannot show what repeats by chance.
             if own.episodes >= 10:
                 _require_unseen(policy, own)
-            fresh[part == place] = Asker(own).advice(policy, data.actions)
+            fresh.probabilities[part == place], fresh.defers[part == place] = Asker(own).advice(policy, data.actions)
         holds = np.array([policy.hold for policy in policies])
         target = cls.of(data, data.actions, fresh, data.step % holds[part] == 0)
         # The jackknife's variance of the policy, on a few rows that all of them are asked about.
         asker = Asker(data.select(np.arange(data.episodes) % (1 + len(data) // _ROWS_COMPARED) == 0))
-        variance = np.var([asker.advice(policy, data.actions) for policy in policies], axis=0).sum(axis=1).mean()
+        variance = np.var([asker.advice(policy, data.actions)[0] for policy in policies], axis=0).sum(axis=1).mean()
         return replace(target, part=part, spread=float(len(policies) * variance))
-
-    @staticmethod
-    def allowed_among(data: Trajectories, labels: tuple[Label, ...]) -> Flags:
-        """As `allowed` is for any policy with these actions."""
-        return allowed_matrix(data.allowed_columns, _with_new(data, labels), len(data))
 
     def steady(self, probabilities: Floats) -> "Target":
         """A fixed policy over the same actions, which decides on every row."""
-        return Target(self.actions, (), self.allowed, probabilities, np.zeros_like(self.since_decision))
+        never = np.zeros_like(self.defers)
+        return Target(self.actions, (), self.allowed, probabilities, never, np.zeros_like(self.since_decision))
+
+    def constant(self, data: Trajectories, action: int) -> "Target":
+        """One of the logged actions wherever it is possible, and elsewhere the clinician's choice."""
+        possible = self.allowed[:, action]
+        taken = one_hot(np.where(possible, action, data.action), len(self.actions)).astype(float)
+        return replace(self.steady(taken), defers=~possible)
 
     def within(self, data: Trajectories, rows: Flags) -> "Target":
         """On some whole episodes: these `rows`, which make up `data`."""
-        target = self.of(data, self.actions, self.probabilities[rows], self.since_decision[rows] == 0)
+        target = self.of(
+            data, self.actions, Decisions(self.probabilities[rows], self.defers[rows]), self.since_decision[rows] == 0
+        )
         return replace(target, part=None if self.part is None else self.part[rows], spread=self.spread)
 
     @classmethod
@@ -126,7 +139,8 @@ class Target:
             row, column = np.argwhere(barred)[0]
             table.fail(columns[labels[column]], rows[row], f"is for an action that {data.source} rules out. Put 0.")
         decided = cells.flags(table, marked)[rows] if (marked := table.find("decided")) else np.ones(len(data), bool)
-        return cls.of(data, labels, (given / totals[:, None])[rows], decided | (data.step == 0))
+        defers = cells.flags(table, marked)[rows] if (marked := table.find("defer")) else np.zeros(len(data), bool)
+        return cls.of(data, labels, Decisions((given / totals[:, None])[rows], defers), decided | (data.step == 0))
 
 
 def _with_new(data: Trajectories, labels: tuple[Label, ...]) -> tuple[Label, ...]:
@@ -139,24 +153,26 @@ class Asker:
     """Asks policies about a table's rows, and about each distinct state only once."""
 
     def __init__(self, data: Trajectories) -> None:
-        self._data, self._states = data, dict[Encoder, Sample]()
+        self._data, self._states = data, dict[tuple[Encoder, bool], Sample]()
 
-    def advice(self, policy: Policy, actions: tuple[Label, ...]) -> Floats:
-        """[rows, `actions`] for a fresh decision. Where none of the policy's actions is allowed, any other will do."""
-        data = self._data
-        if policy.encoder not in self._states:
+    def advice(self, policy: Policy, actions: tuple[Label, ...]) -> Decisions:
+        """Fresh decisions among `actions`. Where none of the policy's actions is allowed, it defers."""
+        data, key = self._data, (policy.encoder, policy.needs_previous)
+        previous = np.where(data.step > 0, np.roll(data.action, 1), len(data.actions))
+        if key not in self._states:
             x = policy.encoder.encode_all(data)
-            barred = [column[:, None] for column in data.allowed_columns.values()]
-            x = np.hstack([x, *barred], dtype=np.float32) if barred else x
-            self._states[policy.encoder] = Sample.of(x, data.action, 1)
-        sample = self._states[policy.encoder]
-        allowed = allowed_matrix(data.allowed_columns, actions, len(data))[examples(sample.state)]
+            more = [column[:, None] for column in [*data.allowed_columns.values(), *[previous] * policy.needs_previous]]
+            self._states[key] = Sample.of(np.hstack([x, *more], dtype=np.float32) if more else x, data.action, 1)
+        sample = self._states[key]
+        rows = examples(sample.state)
+        allowed = allowed_matrix(data.allowed_columns, actions, len(data))[rows]
         fresh, columns = allowed / allowed.sum(axis=1, keepdims=True), positions(policy.actions, actions)
+        defers = np.ones(len(rows), bool)
         if len(able := np.flatnonzero(allowed[:, columns].any(axis=1))):
             x = sample.states[able if len(able) < len(fresh) else slice(None), : policy.encoder.width]
-            fresh[able] = 0
-            fresh[np.ix_(able, columns)] = policy.decide(x, allowed[np.ix_(able, columns)])
-        return fresh[sample.state]
+            before, fresh[able] = policy.places([*data.actions, None])[previous[rows[able]]], 0
+            fresh[np.ix_(able, columns)], defers[able] = policy.decisions(x, allowed[np.ix_(able, columns)], before)
+        return Decisions(fresh[sample.state], defers[sample.state])
 
 
 def _require_unseen(policy: Policy, data: Trajectories) -> None:

@@ -92,14 +92,27 @@ def _estimate(layer: Layer, x: Tensor) -> tuple[Tensor, Tensor]:
 def _margin(caution: Caution, usual: Tensor, variance: Tensor) -> Tensor:
     spread = (usual * usual * variance).sum() + (usual * -2.0 + 1.0) * variance
     margin = spread.op("Max", 0.0).op("Sqrt") * float(caution.margin)
-    return ((usual >= float(caution.min_probability)) & (usual > 0.0)).where(margin, np.inf)
+    return supports(caution, usual).where(margin, np.inf)
+
+
+def supports(caution: Caution, usual: Tensor) -> Tensor:
+    return (usual >= (usual.max() * float(caution.min_share)).op("Max", float(caution.min_probability))) & (usual > 0.0)
+
+
+def _values(rule: ActionValues, x: Tensor) -> tuple[Tensor, Tensor, int]:
+    q, variance = (reduce(add, parts) for parts in zip(*(_estimate(it, x) for it in rule.layers), strict=True))
+    return q, variance, rule.layers[0].table.shape[1] // 2
+
+
+def departures(rule: ActionValues, x: Tensor, usual: Tensor) -> tuple[Tensor, Tensor]:
+    q, variance, actions = _values(rule, x)
+    assured = q - _margin(rule.caution, usual, variance)
+    return assured.best(actions), assured.max() > (usual * q).sum() + float(rule.resolution)
 
 
 def action_values(rule: ActionValues, x: Tensor, allowed: Tensor) -> Tensor:
-    q, variance = (reduce(add, parts) for parts in zip(*(_estimate(it, x) for it in rule.layers), strict=True))
-    actions = rule.layers[0].table.shape[1] // 2
     if rule.usual_care is None:
+        q, _, actions = _values(rule, x)
         return allowed.where(q, -np.inf).best(actions)
-    usual = usual_care(rule.usual_care, x, allowed)
-    assured = q - _margin(rule.caution, usual, variance)
-    return (assured.max() > (usual * q).sum() + float(rule.resolution)).where(assured.best(actions), usual)
+    best, departs = departures(rule, x, usual := usual_care(rule.usual_care, x, allowed))
+    return departs.where(best, usual)

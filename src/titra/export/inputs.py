@@ -56,8 +56,8 @@ def _allowed(graph: Graph, actions: int, required: bool) -> Tensor:
     return given.op("OptionalHasElement").op("If", then_branch=present, else_branch=absent)
 
 
-def states(graph: Graph, policy: Policy) -> tuple[Tensor, Tensor]:
-    """The features, rounded to single precision as titra's are, and the allowed actions."""
+def states(graph: Graph, policy: Policy) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The features, rounded to single precision as titra's are, the allowed actions, and the previous one's place."""
     encoded = [(column, _column(graph, column)) for column in policy.encoder.columns]
     parts = [part for column, part in encoded if column.width]
     if policy.encoder.step:
@@ -71,4 +71,7 @@ def states(graph: Graph, policy: Policy) -> tuple[Tensor, Tensor]:
     allowed = allowed.op("Expand", x.columns([0]).op("Shape"))
     if policy.restricted:
         x = graph.hstack([x, allowed.columns(policy.restricted).cast(FLOAT)])
-    return x.cast(DOUBLE), allowed
+    previous = graph.input(graph.free_name("previous"), INT64) if policy.needs_previous else None
+    if previous:
+        x = graph.hstack([x, previous.op("Equal", np.arange(len(policy.actions))).cast(FLOAT)])
+    return x.cast(DOUBLE), allowed, previous

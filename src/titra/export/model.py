@@ -5,14 +5,16 @@ import json
 import numpy as np
 from onnx import ModelProto, helper
 
+from titra.arrays import Array
 from titra.errors import PolicyFileError
 from titra.export import forests, networks
 from titra.export.graph import DOUBLE, INT64, TREES, Graph, Tensor
 from titra.export.inputs import states
 from titra.learn.behaviour import BehaviourModel
+from titra.learn.deferring import Deferring, Rule
 from titra.learn.improvement import ActionValues
 from titra.learn.network import Actor, Greedy
-from titra.learn.policy import Policy, Rule
+from titra.learn.policy import Policy
 from titra.version import __version__
 
 # The oldest that have TreeEnsemble, which takes thresholds in double precision.
@@ -31,6 +33,30 @@ def _probabilities(rule: Rule, x: Tensor, allowed: Tensor) -> Tensor:
     raise PolicyFileError("A policy on another library's regressor cannot be exported. Fit without `regressor`.")
 
 
+def _decisions(rule: Rule, x: Tensor, allowed: Tensor) -> tuple[Tensor, Tensor]:
+    """The probabilities, and whether they are the policy's own and not a deferral's."""
+    if not isinstance(rule, Deferring):
+        return _probabilities(rule, x, allowed), x.graph.tensor(np.True_)
+    usual = forests.usual_care(rule.usual_care, x, allowed)
+    if rule.proposer is None:
+        return usual, x.graph.tensor(np.False_)
+    if isinstance(rule.proposer, ActionValues) and not rule.proposer.regressors:
+        proposed, departs = forests.departures(rule.proposer, x, usual)
+    else:
+        common = forests.supports(rule.caution, usual).cast(DOUBLE)
+        departs = common.max() > 0.0
+        proposed = _probabilities(rule.proposer, x, departs.where(common, allowed.cast(DOUBLE)) > 0.0)
+    return departs.where(proposed, usual), departs
+
+
+def _labels(policy: Policy) -> Array:
+    """The actions. If the policy can defer, a value follows that is no action: empty text, or a negative number."""
+    labels, defers = np.array(policy.actions), policy.needs_previous or isinstance(policy.rule, Deferring)
+    if labels.dtype.kind not in "bif":
+        return np.array([str(label) for label in policy.actions] + [""] * defers, object)
+    return np.append(labels, min(labels.min() - 1, -1)) if defers else labels
+
+
 def _refusing(wrong: Tensor, message: str) -> Tensor:
     """Zeros. ONNX has no assertion, but a runtime names the node at which an index is out of range."""
     return wrong.graph.op("Gather", [0], wrong.cast(INT64), name=message)
@@ -39,19 +65,19 @@ def _refusing(wrong: Tensor, message: str) -> Tensor:
 def to_model(policy: Policy) -> ModelProto:
     graph = Graph(set(policy.columns))
     outputs = [graph.free_name(name) for name in ("probabilities", "action")]
-    x, allowed = states(graph, policy)
-    probabilities = _probabilities(policy.rule, x, allowed).op("Identity", output=outputs[0])
+    (x, allowed, previous), actions, labels = states(graph, policy), len(policy.actions), _labels(policy)
+    probabilities, departs = _decisions(policy.rule, x, allowed)
+    if previous:
+        departs = departs & previous.op("Less", actions)
+    probabilities = probabilities.op("Identity", output=outputs[0])
     chosen = (
-        probabilities.argmax()
+        departs.where(probabilities.argmax(), actions)
         + _refusing(allowed.cast(DOUBLE).max().op("Less", 1.0), "A row allows no action. Allow at least one.")
         + _refusing(x.op("IsInf").cast(DOUBLE).max(), "A value is not a finite number. Correct it, or give NaN.")
     )
-    labels = np.array(policy.actions)
-    if labels.dtype.kind not in "bif":
-        labels = np.array([str(label) for label in policy.actions], object)
     graph.op("GatherND", labels, chosen, output=outputs[1])
     declared = [
-        helper.make_tensor_value_info(outputs[0], DOUBLE, ["rows", len(labels)]),
+        helper.make_tensor_value_info(outputs[0], DOUBLE, ["rows", actions]),
         helper.make_tensor_value_info(outputs[1], helper.np_dtype_to_tensor_dtype(labels.dtype), ["rows"]),
     ]
     model = helper.make_model(
@@ -63,5 +89,7 @@ def to_model(policy: Policy) -> ModelProto:
         doc_string="One decision of a treatment policy. Research software, not a medical device.",
     )
     about = {"method": policy.method, "actions": policy.actions, "hold": policy.hold, "discount": policy.discount}
+    if len(labels) > actions:
+        about["defer"] = labels.tolist()[-1]
     helper.set_model_props(model, {key: json.dumps(value) for key, value in about.items()})
     return model

@@ -1,17 +1,12 @@
 """Which group a subject is in, from its file's name or from a subjects table."""
 
 import re
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import pyarrow as pa
-
 from titra.data.cells import whole
-from titra.data.delimited import Layout
 from titra.data.files import load_table
 from titra.data.numerals import MISSING
-from titra.data.table import Table
 from titra.errors import TableError
 from titra.gait.walk import subject_of
 
@@ -24,20 +19,6 @@ ROLES = {
 _IN_NAMES = {*ROLES["healthy"], *ROLES["patients"], "hunt", "huntington", "hd", "als"}
 _GAITPDB = {"co": "control", "pt": "park"}
 _SUBJECT_COLUMNS = "subject", "subject_id", "participant_id", "participant", "id", "record", "file", "name"
-_MOST_EMPTY_CELLS = 256
-
-
-def _load(path: Path) -> Table:
-    """A row may end in more empty cells than the header does, as in gaitpdb's own table."""
-    try:
-        return load_table(path, "group", lenient=True)
-    except TableError:
-        with suppress(TableError, OSError, pa.ArrowException):
-            layout = Layout.of(path, "group")
-            names = [layout.names[0].strip() or "1", *layout.names[1:], *[""] * _MOST_EMPTY_CELLS]
-            cells = pa.concat_tables(replace(layout, names=names).blocks(lenient=True)).to_pandas()
-            return Table.tidy(str(path), cells.set_axis(names, axis=1), layout.first_row)
-        raise
 
 
 @dataclass(frozen=True)
@@ -48,7 +29,7 @@ class Groups:
 
     @classmethod
     def read(cls, path: Path) -> "Groups":
-        table = _load(path)
+        table = load_table(path, "group", lenient=True)
         group = table.require("group", "A subjects table needs the columns subject and group.")
         subject = next(filter(None, map(table.find, _SUBJECT_COLUMNS)), table.cells.columns[0])
         if subject == group:

@@ -17,6 +17,7 @@ from titra.display import ShowsVerdict
 from titra.errors import SeenPatientsError, SettingError, require_whole
 from titra.evaluation.evaluate import Verdict, scorer_for, verdict
 from titra.evaluation.intervals import Interval
+from titra.evaluation.method import Method
 from titra.evaluation.target import repeated_episodes
 from titra.icu import findings, truth
 from titra.icu.design import Design
@@ -127,7 +128,9 @@ def run_study(
         policies = {run: replace(policy, rule=models.rule(run)) for run in everything}
 
         learned_from, judged_on = (_some_patients(part, forest_rows, seed) for part in (train, test))
-        whole = Job(np.ones(learned_from.episodes, bool), (FittedQ(discount=learner.discount, seed=seed),))
+        whole = Job(
+            np.ones(learned_from.episodes, bool), (FittedQ(discount=learner.discount, seed=seed, history="none"),)
+        )
         ((rival,),) = fit_all(learned_from, [whole], FITTED_Q)
         judged = {name: policies[seed, weight] for name, weight in named.items()} | {FITTED_Q: rival}
         verdicts = _verdicts(judged, judged_on, seed)
@@ -179,12 +182,12 @@ def _verdicts(policies: dict[str, Policy], test: Trajectories, seed: int) -> dic
 
 def _verdict(seed: int, test: Trajectories, policy: Policy) -> dict[str, Any]:
     try:
-        scorer = scorer_for(policy, test, None, seed)
+        scorer = scorer_for(policy, test, None, Method(seed=seed))
     except SeenPatientsError:
         raise repeated_episodes(test) from None
     return scorer.result._asdict() | {
         "verdict": verdict(scorer.result.gain),
-        "usual_care": scorer.usual_care,
-        "hidden_drivers": scorer.ground.hidden_drivers,
+        "usual_care": scorer.usual.interval,
+        "hidden_drivers": scorer.usual.hidden_drivers,
         "follows_usual_care": policy.follows_usual_care,
     }

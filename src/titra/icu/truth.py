@@ -14,7 +14,7 @@ from titra.icu.simulator import DOSES, FIRST_DAY, LONGEST, TICK, Luck, Patients,
 from titra.learn.policy import Policy
 from titra.progress import stage
 
-# From the state by column to the probabilities of ACTIONS, as [rows, actions].
+# From the state by column to the probabilities of ACTIONS, as [rows, actions]. A row of zeros defers.
 Advice: TypeAlias = Callable[[Mapping[str, Floats]], Floats]
 
 _NEGLIGIBLE = 0.002
@@ -35,7 +35,8 @@ def advice_of(policy: Policy) -> Advice:
 
     def advise(state: Mapping[str, Floats]) -> Floats:
         x = np.array([state.get(name, np.nan * state["age"]) for name in names], np.float32).T
-        return policy.decide(np.ascontiguousarray(x), np.ones((len(x), len(layout)), bool)) @ layout
+        chances, defers = policy.decisions(np.ascontiguousarray(x), np.ones((len(x), len(layout)), bool))
+        return (chances * ~defers[:, None]) @ layout
 
     return advise
 
@@ -58,11 +59,13 @@ def true_returns(policies: Sequence[Advice], design: Design, stays: int, seed: i
         for start in range(FIRST_DAY, LONGEST, design.step // TICK):
             before, was_on, draw = patients.state(), patients.on, luck.uniform(patients)
             edges, action = np.searchsorted(place, stays * np.arange(1, len(policies) + 2)), np.zeros(len(place), int)
+            treated = np.zeros(len(place), bool)
             for advise, (first, last) in zip(policies, pairwise(edges), strict=True):
                 if last > first:
                     chances = advise({name: column[first:last] for name, column in before.items()})
                     action[first:last] = (np.cumsum(chances, axis=1)[:, :-1] <= draw[first:last, None]).sum(axis=1)
-            staying, deaths, treated = np.ones(len(place)), np.zeros(len(place)), place >= stays
+                    treated[first:last] = chances.any(axis=1)
+            staying, deaths = np.ones(len(place)), np.zeros(len(place))
             for tick in range(start, start + design.step // TICK):
                 on, level = usual_care(patients, tick, luck)
                 on, level = np.where(treated, action >= LEVELS, on), np.where(treated, action % LEVELS, level)

@@ -30,7 +30,7 @@ class Transitions:
         cls, data: Trajectories, sample: Sample, discount: float, rng: np.random.Generator, part: Integers | int = 0
     ) -> "Transitions":
         """No row is followed by one of another `part`."""
-        returns = _rough_returns(data, discount)
+        returns = rough_returns(data, discount)
         observed: Integers = np.delete(np.arange(len(data)), data.last)
         rows, following, chance = [observed], [observed + 1], [np.ones(len(observed))]
         # A censored row shows that the patient lived on, but not how. Dropping it would overstate the rate of
@@ -83,7 +83,7 @@ def sums_ahead(data: Trajectories, values: Floats, discount: float) -> Floats:
     return sums
 
 
-def _rough_returns(data: Trajectories, discount: float) -> Floats:
+def rough_returns(data: Trajectories, discount: float) -> Floats:
     """The return from each row, with a censored episode completed by one constant. A starting point only."""
     rewards = data.reward.copy()
     rewards[data.last[~data.ended]] += discount * data.reward.sum() / (len(data) - discount * (~data.terminal).sum())
@@ -100,7 +100,9 @@ def _similar(sample: Sample, rows: Integers, donors: Integers, returns: Floats, 
     return donors[np.argsort(theirs, kind="stable")[picked] % len(donors)]
 
 
-def settle(sweep: Callable[[Floats], Floats], start: Floats, tolerance: float, scale: float = 0) -> tuple[Floats, bool]:
+def settle(
+    sweep: Callable[[Floats], Floats], start: Floats, tolerance: float, scale: float = 0, most: int = 12_000
+) -> tuple[Floats, bool]:
     """Repeat `sweep` until nothing moves by more than `tolerance`, relative to `scale` or the values' size.
 
     Plain repetition needs several sweeps for each step of the horizon. Anderson (1965) mixing of the last few
@@ -113,7 +115,7 @@ def settle(sweep: Callable[[Floats], Floats], start: Floats, tolerance: float, s
     move = image - start
     scale = max(scale, np.abs(start).max(), np.abs(image).max())
     best, least, stored = image, np.inf, 0
-    for _ in range(int(np.clip(1e8 / len(start), 500, 12_000))):
+    for _ in range(min(int(max(1e8 / len(start), 500)), most)):
         size = np.abs(move).max()
         if size <= tolerance * scale:
             # Values so large that a sweep is lost in their rounding have run away, not settled.

@@ -10,6 +10,7 @@ from titra.arrays import Floats
 from titra.errors import SettingError, require_whole
 from titra.learn.behaviour import BehaviourModel
 from titra.learn.bellman import Transitions
+from titra.learn.deferring import Deferring
 from titra.learn.frozen import FrozenForest
 from titra.learn.held_out import held_out_means
 from titra.learn.improvement import ActionValues, Caution, Choice
@@ -21,7 +22,7 @@ from titra.progress import stage
 
 # Higher than a test's usual 2, because the score is that of the best of many smoothings.
 _ENOUGH_EVIDENCE = 3.0
-_MANY_PATIENTS = 2_000
+MANY_PATIENTS = 2_000
 _CAUTION = 0.25
 _MOST_LEAF_VISITS = 50_000_000
 
@@ -31,7 +32,7 @@ class FittedQ(ForestLearner):
     """Settings for fitted Q iteration. `fit` returns a Policy.
 
     The trees are regrown during `iterations` Bellman steps, then frozen and swept until the values settle.
-    The policy follows usual care unless an action that clinicians take with at least `min_probability` looks
+    The policy defers to the clinician unless an action that clinicians take with at least `min_probability` looks
     better by `caution` standard errors; with `caution=None` it is plainly greedy. Each decision is kept for
     `hold` rows. `per_action` grows a forest for each action in place of one for all. Settings left as None are
     chosen from the data. A scikit-learn `regressor` gives the values instead, and a policy that cannot be saved.
@@ -63,14 +64,14 @@ class FittedQ(ForestLearner):
         if self.regressor is not None and not all(hasattr(self.regressor, it) for it in ("fit", "predict")):
             raise SettingError(f"regressor must be a scikit-learn regressor, not {self.regressor!r}.")
 
-    def learn(self, task: Task) -> ActionValues | BehaviourModel:
+    def learn(self, task: Task) -> ActionValues | Deferring:
         usual_care = None if self.caution is None else task.behaviour(self.trees)
         fit = _Fit(self, task, usual_care)
         with stage("Estimating prognosis under usual care"):
             start = task.shared(("prognosis", usual_care, self.min_samples_split), fit.start)
         # If no single change of action helps, no policy does. Held actions can only be judged after the sweeps.
         if usual_care and self.hold == 1 and not fit.may_change(start.tuning, start):
-            return usual_care
+            return Deferring(usual_care)
         regressors: tuple[Any, ...] = ()
         if self.regressor is None:
             # The trees hardly depend on how cautious the policy is, so every caution shares them.
@@ -82,10 +83,11 @@ class FittedQ(ForestLearner):
             forest = fit.forest(tuning, self.trees, task.rng, targets := run.process.reward)
             regressors = run.regressed(self.regressor, fit.choice(tuning, self.caution, forest), self.iterations)
         if usual_care and self.hold > 1 and not fit.may_change(tuning, start):
-            return usual_care
+            return Deferring(usual_care)
         resolution = float(100 * TOLERANCE * np.abs(targets).max() + 1e-9 * np.abs(run.baseline).max())
         caution = fit.caution(tuning, self.caution)
-        return ActionValues(forest.layers(targets), resolution, caution, usual_care, regressors)
+        values = ActionValues(forest.layers(targets), resolution, caution, None, regressors)
+        return values if usual_care is None else Deferring(usual_care, values)
 
 
 class _Start(NamedTuple):
@@ -134,9 +136,8 @@ class _Fit:
         return FrozenForest.shared(sample, targets, tuning.layers, trees, share, rng)
 
     def caution(self, tuning: Tuning, errors: float | None) -> Caution:
-        rarest = self.settings.min_probability
-        rarest = min(0.05, 0.25 / self.task.sample.actions) if rarest is None else float(rarest)
-        return Caution(float(errors or 0) * tuning.noise**0.5, rarest)
+        margin, rarest = float(errors or 0) * tuning.noise**0.5, self.settings.min_probability
+        return Caution.usual(margin, self.task.sample.actions) if rarest is None else Caution(margin, float(rarest))
 
     def choice(self, tuning: Tuning, errors: float | None, forest: FrozenForest) -> Choice:
         if self._usual is None:
@@ -151,7 +152,7 @@ class _Fit:
         """
         if tuning.evidence >= _ENOUGH_EVIDENCE:
             return True
-        if self._usual is None or self.task.data.patients < _MANY_PATIENTS:
+        if self._usual is None or self.task.data.patients < MANY_PATIENTS:
             return False
         sample, changes = self.task.sample, start.process.relative_to(start.baseline).reward
         favour = self._usual[sample.state, sample.action] - np.sum(self._usual**2, axis=1)[sample.state]

@@ -11,6 +11,8 @@ from titra.forest.trees import Trees
 from titra.learn.behaviour import BehaviourModel
 from titra.learn.neighbours import shrunk_means
 
+MIN_SHARE = 0.1
+
 
 @dataclass(frozen=True, eq=False)
 class Choice:
@@ -27,25 +29,36 @@ class Choice:
         """V(s): continuous in Q and never expanding its errors, so frozen sweeps converge."""
         return np.maximum(np.einsum("sa,sa->s", self.usual, q), (q - self.margin).max(axis=1))
 
-    def probabilities(self, q: Floats, resolution: float) -> Floats:
-        """Gains up to `resolution` are rounding, and change nothing."""
+    def departures(self, q: Floats, resolution: float) -> tuple[Floats, Flags]:
+        """The surest action, one-hot, and whether it beats usual care. Gains up to `resolution` are rounding."""
         assured = q - self.margin
         changes = assured.max(axis=1) > np.einsum("sa,sa->s", self.usual, q) + resolution
-        return np.where(changes[:, None], one_hot(assured.argmax(axis=1), q.shape[1]), self.usual)
+        return one_hot(assured.argmax(axis=1), q.shape[1]).astype(float), changes
 
 
 @dataclass(frozen=True)
 class Caution:
-    """`margin` is the targets' standard deviation times the number of standard errors that a change needs."""
+    """`margin` is the targets' standard deviation times the number of standard errors that a change needs.
+
+    Clinicians must take the action with `min_probability`, and at least `min_share` as often as their favourite.
+    """
 
     margin: float
     min_probability: float
+    min_share: float = 0.0
+
+    @classmethod
+    def usual(cls, margin: float, actions: int) -> "Caution":
+        return cls(margin, min(0.05, 0.25 / actions), MIN_SHARE)
+
+    def supports(self, usual: Floats) -> Flags:
+        return (usual >= np.maximum(self.min_probability, self.min_share * usual.max(axis=1)[:, None])) & (usual > 0)
 
     def choice(self, usual: Floats, variance: Floats) -> Choice:
         """Margins follow the standard error of Q(a) - sum_b usual(b) Q(b), and are infinite for a rare action."""
         of_mix = np.sum(usual**2 * variance, axis=1, keepdims=True)
         margin = self.margin * np.sqrt(np.maximum(of_mix + (1 - 2 * usual) * variance, 0))
-        return Choice(usual, np.where((usual >= self.min_probability) & (usual > 0), margin, np.inf))
+        return Choice(usual, np.where(self.supports(usual), margin, np.inf))
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +79,8 @@ class Layer:
 class ActionValues:
     """A fitted Q function, up to a term that all actions share: the sum of its layers.
 
-    Without `usual_care` it is greedy. With `regressors`, those give the values and the layers only their errors.
+    Alone it is greedy. With `usual_care`, as in files of format 1, it imitates clinicians where it sees no gain.
+    With `regressors`, those give the values and the layers only their errors.
     """
 
     layers: tuple[Layer, ...]
@@ -75,11 +89,16 @@ class ActionValues:
     usual_care: BehaviourModel | None
     regressors: tuple[Any, ...] = ()
 
-    def probabilities(self, x: Floats, allowed: Flags) -> Floats:
+    def _estimate(self, x: Floats) -> tuple[Floats, Floats]:
         q, variance = np.sum([layer.estimate(x) for layer in self.layers], axis=0)
-        if self.regressors:
-            q = np.column_stack([regressor.predict(x) for regressor in self.regressors])
+        return np.column_stack([it.predict(x) for it in self.regressors]) if self.regressors else q, variance
+
+    def departures(self, x: Floats, usual: Floats) -> tuple[Floats, Flags]:
+        q, variance = self._estimate(x)
+        return self.caution.choice(usual, variance).departures(q, self.resolution)
+
+    def probabilities(self, x: Floats, allowed: Flags) -> Floats:
         if self.usual_care is None:
-            return Choice.greedy(allowed).probabilities(q, -np.inf)
-        usual = self.usual_care.probabilities(x, allowed)
-        return self.caution.choice(usual, variance).probabilities(q, self.resolution)
+            return Choice.greedy(allowed).departures(self._estimate(x)[0], 0.0)[0]
+        best, departs = self.departures(x, usual := self.usual_care.probabilities(x, allowed))
+        return np.where(departs[:, None], best, usual)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 from zlib import crc32
@@ -12,16 +12,21 @@ import numpy as np
 from titra.arrays import Flags, Integers
 from titra.data.encoding import Encoder
 from titra.data.trajectories import Trajectories, require_discount, require_trajectories
-from titra.errors import require_whole
+from titra.errors import SettingError, require_whole
 from titra.learn.behaviour import BehaviourModel, Calibration
+from titra.learn.deferring import Deferring, Rule
 from titra.learn.fingerprints import Fingerprints
+from titra.learn.habit import previous_action_matters
 from titra.learn.held_out import FOLDS
+from titra.learn.history import previous_actions
 from titra.learn.neighbours import Sample
-from titra.learn.policy import Policy, Rule, with_restrictions
+from titra.learn.policy import Policy, with_restrictions
 from titra.parallel import workers
 from titra.progress import show_progress, stage
 
 Made = TypeVar("Made")
+
+TREES = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,17 +64,26 @@ class Task:
 
 @dataclass(frozen=True, kw_only=True)
 class Learner(ABC):
+    """With `history` "auto", the policy also sees the previous action, if clinicians go by it and the row lacks it."""
+
     method: ClassVar[str]
 
     discount: float | None = None
     seed: int = 0
+    history: str = "auto"
 
     def __post_init__(self) -> None:
+        if self.history not in ("auto", "none"):
+            raise SettingError(f"history is auto or none, not {self.history!r}.")
         require_whole("seed", self.seed, 0)
         require_discount(self.discount)
 
     @abstractmethod
     def learn(self, task: Task) -> Rule: ...
+
+    def guarded(self, task: Task, rule: Rule) -> Rule:
+        """The learned `rule`, with whatever keeps it near the clinicians."""
+        return rule
 
     def fit(self, data: Trajectories, *, jobs: int | None = None, progress: bool = True) -> Policy:
         """Learn from every row of `data`. The number of threads, `jobs`, never changes the result."""
@@ -100,17 +114,35 @@ class Prepared:
         require_trajectories(data)
         self._data, self._encoder, self._made = data, Encoder.fit(data), dict[object, dict[object, Any]]()
         x = self._encoder.encode_all(data)
-        self._sample = Sample.of(with_restrictions(x, data.allowed, _restricted(data)), data.action, len(data.actions))
+        self._rows = Sample.of(with_restrictions(x, data.allowed, _restricted(data)), data.action, len(data.actions))
         self._seen = Fingerprints.of(data, x)
+
+    @cached_property
+    def _with_previous(self) -> Sample | None:
+        data, rows = self._data, self._rows
+        x = rows.states if rows.one_to_one else rows.states[rows.state]
+        if not previous_action_matters(data, x):
+            return None
+        return Sample.of(
+            np.hstack([x, previous_actions(data.action, data.step, rows.actions)]), data.action, rows.actions
+        )
+
+    def _remembers(self, learner: Learner) -> bool:
+        return learner.history == "auto" and self._with_previous is not None
 
     def task(self, learner: Learner) -> Task:
         discount, rng = self._data.discount(learner.discount), np.random.default_rng(learner.seed)
-        made = self._made.setdefault((learner.seed, discount), {})
-        return Task(self._data, self._sample, discount, self._data.folds(FOLDS, rng), rng, learner.seed, made)
+        sample = (self._remembers(learner) and self._with_previous) or self._rows
+        made = self._made.setdefault((learner.seed, discount, sample), {})
+        return Task(self._data, sample, discount, self._data.folds(FOLDS, rng), rng, learner.seed, made)
 
     def policy(self, learner: Learner, rule: Rule | None = None) -> Policy:
         """The learner's policy. It is learned here, unless its `rule` is given."""
-        return learner.policy(self._data, self._encoder, self._seen, rule or learner.learn(self.task(learner)))
+        task = self.task(learner)
+        policy = learner.policy(
+            self._data, self._encoder, self._seen, learner.guarded(task, rule or learner.learn(task))
+        )
+        return replace(policy, needs_previous=self._remembers(learner))
 
 
 def fit_together(learners: Sequence[Learner], data: Trajectories) -> list[Policy]:
@@ -133,7 +165,7 @@ def _plain(value: object) -> object:
 
 @dataclass(frozen=True, kw_only=True)
 class ForestLearner(Learner):
-    trees: int = 50
+    trees: int = TREES
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -148,3 +180,13 @@ class Cloning(ForestLearner):
 
     def learn(self, task: Task) -> BehaviourModel:
         return task.behaviour(self.trees)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deferral(ForestLearner):
+    """A policy that leaves every decision to the clinician. Unlike a clone, it is worth just what usual care is."""
+
+    method: ClassVar[str] = "defer"
+
+    def learn(self, task: Task) -> Deferring:
+        return Deferring(task.behaviour(self.trees))

@@ -7,6 +7,7 @@ would leave it to confound. A linear score hands it to them whole.
 import numpy as np
 
 from titra.arrays import Floats, Integers
+from titra.forest.compiling import as_input, kernel
 
 _PENALTIES = 10.0 ** np.arange(-1, 8)
 _MOST_COLUMNS = 500
@@ -17,7 +18,7 @@ def held_out_linear(x: Floats, targets: Floats, folds: Integers, counts: Floats)
 
     Each row stands for `counts` equal ones, and holds the mean of their targets.
     """
-    z = _standardised(x, counts)
+    z = standardised(x, counts)
     centre = np.average(targets, axis=0, weights=counts)
     targets = (targets - centre) * counts[:, None]
     if z.shape[1] > _MOST_COLUMNS:
@@ -41,12 +42,31 @@ def held_out_linear(x: Floats, targets: Floats, folds: Integers, counts: Floats)
     return predictions
 
 
+def standardised(x: Floats, counts: Floats, *, flag_missing: bool = False) -> Floats:
+    """With missing values at the mean, and outliers drawn in. `flag_missing` adds a column for each gappy one."""
+    if flag_missing and (gappy := np.isnan(x).any(axis=0)).any():
+        x = np.hstack([x, np.isnan(x[:, gappy])], dtype=x.dtype)
+    return _standardised(as_input(x, np.float32), as_input(counts, np.float64))
+
+
+@kernel(error_model="numpy")
 def _standardised(x: Floats, counts: Floats) -> Floats:
-    """With missing values at the mean, and outliers drawn in."""
-    z = np.zeros(x.shape, np.float32, order="F")
-    for index, column in enumerate(x.T):
-        present = ~np.isnan(column)
-        if len(known := column[present].astype(float)) and np.ptp(known):
-            known -= np.average(known, weights=counts[present])
-            z[present, index] = np.clip(known / np.average(known**2, weights=counts[present]) ** 0.5, -5, 5)
-    return np.ascontiguousarray(z)
+    total, centre, squares = np.zeros(x.shape[1]), np.zeros(x.shape[1]), np.zeros(x.shape[1])
+    for row in range(len(x)):
+        for column in range(x.shape[1]):
+            known = x[row, column] == x[row, column]
+            total[column] += counts[row] if known else 0.0
+            centre[column] += counts[row] * x[row, column] if known else 0.0
+    centre /= total
+    for row in range(len(x)):
+        for column in range(x.shape[1]):
+            away = x[row, column] - centre[column]
+            squares[column] += counts[row] * away * away if away == away else 0.0
+    spread = np.sqrt(squares / total)
+    # Rounding leaves a constant column a spread of its own.
+    scale, z = np.where(spread > 1e-9 * np.abs(centre), 1 / spread, 0.0), np.empty(x.shape, np.float32)
+    for row in range(len(x)):
+        for column in range(x.shape[1]):
+            score = (x[row, column] - centre[column]) * scale[column]
+            z[row, column] = min(max(score, -5.0), 5.0) if score == score else 0.0
+    return z

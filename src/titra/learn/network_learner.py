@@ -9,9 +9,10 @@ import numpy as np
 
 from titra.errors import SettingError, require_whole
 from titra.learn.bellman import Transitions
-from titra.learn.learner import Learner, Task
+from titra.learn.deferring import Deferring, Rule
+from titra.learn.improvement import Caution
+from titra.learn.learner import TREES, Learner, Task
 from titra.learn.network import Scaler
-from titra.learn.policy import Rule
 from titra.learn.replay import Replay
 
 if TYPE_CHECKING:
@@ -37,7 +38,10 @@ def prepare(task: Task) -> tuple[Scaler, Replay]:
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkLearner(Learner):
-    """`hidden` gives the units of the networks, as a number or one for each layer."""
+    """`hidden` gives the units of the networks, as a number or one for each layer.
+
+    A `supported` policy chooses only among the actions that a model of the clinicians finds common enough.
+    """
 
     # The setting that says how near the clinicians to stay. Runs that are trained together may differ in it.
     restraint: ClassVar[str]
@@ -47,6 +51,7 @@ class NetworkLearner(Learner):
     batch_size: int = 32
     learning_rate: float | None = None
     target_rate: float = 0.05
+    supported: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -67,6 +72,11 @@ class NetworkLearner(Learner):
 
     @abstractmethod
     def rule(self, scaler: Scaler, networks: Any) -> Rule: ...
+
+    def guarded(self, task: Task, rule: Rule) -> Rule:
+        if not self.supported:
+            return rule
+        return Deferring(task.behaviour(TREES), rule, Caution.usual(0.0, task.sample.actions))
 
     @property
     def run(self) -> tuple[int, float]:

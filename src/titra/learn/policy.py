@@ -3,10 +3,10 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from titra.arrays import Array, Flags, Floats, Integers
 from titra.atomic import write_files
 from titra.data import cells
 from titra.data.actions import allowed_matrix, one_hot, positions, read_allowed
+from titra.data.earlier import earlier_actions
 from titra.data.encoding import Encoder
 from titra.data.files import load_table
 from titra.data.names import Label, listing
@@ -24,23 +25,27 @@ from titra.data.table import Table
 from titra.display import card
 from titra.errors import DataWarning, SettingError, TableError, require_whole
 from titra.learn.behaviour import BehaviourModel
+from titra.learn.deferring import Decisions, Deferring, Rule, decisions_of, hold
 from titra.learn.fingerprints import Fingerprints
 
 MAX_HOLD = 1_000
 _CELLS_AT_ONCE = 1 << 22
-
-
-class Rule(Protocol):
-    def probabilities(self, x: Floats, allowed: Flags) -> Floats:
-        """[rows, actions], and zero wherever an action is not allowed."""
+_NEEDS_PREVIOUS = "This policy goes by the previous action, as its clinicians did."
 
 
 class Advice(NamedTuple):
-    """`probabilities` is the policy itself, and `action` the most probable one. It is not `decided` if it is held."""
+    """`probabilities` is the policy itself, and `action` the most probable one. It is not `decided` if it is held.
 
-    action: Label
+    Where the policy leaves the decision to the clinician, `action` is None and `probabilities` model usual care.
+    """
+
+    action: Label | None
     probabilities: dict[Label, float]
     decided: bool
+
+    @property
+    def defer(self) -> bool:
+        return self.action is None
 
 
 def with_restrictions(x: Floats, allowed: Flags, restricted: Sequence[int]) -> Floats:
@@ -50,7 +55,10 @@ def with_restrictions(x: Floats, allowed: Flags, restricted: Sequence[int]) -> F
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Policy:
-    """Probabilities of actions given a state. It decides on rows 0, `hold`, 2 * `hold` of an episode."""
+    """Probabilities of actions given a state. It decides on rows 0, `hold`, 2 * `hold` of an episode.
+
+    If it `needs_previous`, the action of the row before is part of its state.
+    """
 
     method: str
     settings: Mapping[str, Any]
@@ -61,6 +69,7 @@ class Policy:
     restricted: tuple[int, ...]
     rule: Rule
     seen: Fingerprints
+    needs_previous: bool = False
     # What a clinical package needs to apply the policy to raw signals. The core only stores it.
     use: Mapping[str, Any] = field(default_factory=dict)
     use_arrays: Mapping[str, Array] = field(default_factory=dict)
@@ -69,47 +78,105 @@ class Policy:
         return f"<Policy: {self.method}, {len(self.actions)} actions, {len(self.columns)} state columns>"
 
     def _repr_html_(self) -> str:
+        previous = ", and the previous action" * self.needs_previous
         facts = {
             "Actions": listing([str(label) for label in self.actions]),
-            "State": listing(self.columns) + ", and the step number" * self.encoder.step,
+            "State": listing(self.columns) + ", and the step number" * self.encoder.step + previous,
             "Decides": "on every row" if self.hold == 1 else f"every {self.hold} rows",
             "Settings": ", ".join(f"{name}={it}" for name, it in self.settings.items() if it is not None),
         }
-        return card(f"Policy: {self.method}", facts, *["It only imitates usual care."] * self.follows_usual_care)
+        return card(f"Policy: {self.method}", facts, *filter(None, [self.caveat]))
 
     @property
     def columns(self) -> list[str]:
         return [column.name for column in self.encoder.columns]
 
     @property
+    def always_defers(self) -> bool:
+        return isinstance(self.rule, Deferring) and self.rule.proposer is None
+
+    @property
     def follows_usual_care(self) -> bool:
-        """Whether it only imitates the clinicians, in every state."""
-        return isinstance(self.rule, BehaviourModel)
+        """Whether it changes nothing: it always defers to the clinicians, or only imitates them."""
+        return self.always_defers or isinstance(self.rule, BehaviourModel)
+
+    @property
+    def caveat(self) -> str:
+        """A sentence for a policy that changes nothing, and otherwise empty."""
+        if self.always_defers:
+            return "It leaves every decision to the clinician."
+        return "It only imitates usual care." * self.follows_usual_care
+
+    def decisions(self, x: Floats, allowed: Flags, previous: Integers | None = None) -> Decisions:
+        """Fresh decisions for encoded states. `previous` holds places in `actions`, or -1 on an episode's first row.
+
+        After an action that it never saw, given as any other number, the policy defers.
+        """
+        x, batch = with_restrictions(x, allowed, self.restricted), _CELLS_AT_ONCE // len(self.actions)
+        unknown = np.zeros(len(x), bool)
+        if self.needs_previous:
+            if previous is None:
+                raise SettingError(f"{_NEEDS_PREVIOUS} Give `previous`, or learn with history='none'.")
+            x, unknown = np.hstack([x, one_hot(previous, len(self.actions))]), previous >= len(self.actions)
+        if len(x) <= batch:
+            probabilities, defers = decisions_of(self.rule, x, allowed)
+        else:
+            parts = (
+                decisions_of(self.rule, x[at : at + batch], allowed[at : at + batch]) for at in range(0, len(x), batch)
+            )
+            probabilities, defers = map(np.concatenate, zip(*parts, strict=True))
+        return Decisions(probabilities, defers | unknown)
 
     def decide(self, x: Floats, allowed: Flags) -> Floats:
-        """The probabilities of a fresh decision, for encoded states."""
-        x, batch = with_restrictions(x, allowed, self.restricted), _CELLS_AT_ONCE // len(self.actions)
-        parts = (slice(at, at + batch) for at in range(0, len(x), batch))
-        return np.concatenate([self.rule.probabilities(x[part], allowed[part]) for part in parts])
+        """The probabilities of those decisions."""
+        return self.decisions(x, allowed).probabilities
 
-    def recommend(self, table: Any, *, episode: str = "episode", time: str = "time") -> pd.DataFrame:
+    def places(self, labels: Iterable[object]) -> Integers:
+        """Previous actions as `decisions` takes them. None is no action."""
+        labels = list(labels)
+        found = positions(labels, self.actions)
+        return np.where(found >= 0, found, [-1 if it is None else len(self.actions) for it in labels])
+
+    def recommend(
+        self,
+        table: Any,
+        *,
+        episode: str = "episode",
+        time: str = "time",
+        action: str = "action",
+        bins: Sequence[float] | None = None,
+    ) -> pd.DataFrame:
         """Advice for each row of a path or a frame, sorted by episode and time.
 
         `p_<action>` is the policy itself, and `action` is the most probable one. `decided` is 0 where an earlier
-        decision is held. A frame's advice carries that frame's row labels, so it can be joined back.
+        decision is held. Where `defer` is 1 the decision is the clinician's: `action` is then missing, and the `p_`
+        columns model usual care. A frame's advice carries that frame's row labels, so it can be joined back.
+
+        A policy that `needs_previous` reads the earlier rows' `action` column, cut at `bins` if it holds doses.
         """
         texts = [episode, time, *(column.name for column in self.encoder.columns if column.levels is not None)]
-        source = load_table(table, episode, texts=texts)
+        source = load_table(table, episode, texts=texts + [action] * (self.needs_previous and bins is None))
         order = put_in_order(source, episode, time)
-        step = steps(order.offsets)
+        step, previous = steps(order.offsets), None
         x, allowed = self._states(source, order.rows, step)
-        probabilities, decided = _hold(self.decide(x, allowed), allowed, step % self.hold)
+        if self.needs_previous:
+            name = source.require(action, f"{_NEEDS_PREVIOUS} Give each episode's earlier rows, with their actions.")
+            previous = earlier_actions(source, name, bins, order.rows, step, self.actions)
+        probabilities, defers = fresh = self.decisions(x, allowed, previous)
+        proposed = ~defers
+        decided = hold(fresh, allowed, step % self.hold)
+        if isinstance(self.rule, Deferring) and (left := defers & proposed).any():
+            usual = replace(self, rule=self.rule.usual_care)
+            probabilities[left] = usual.decisions(x[left], allowed[left], None if previous is None else previous[left])[
+                0
+            ]
         advice = pd.DataFrame(
             {
                 "episode": cells.verbatim(source, order.episode_column).array[order.rows],
                 "time": cells.verbatim(source, order.time_column).array[order.rows],
-                "action": self._most_probable(probabilities),
+                "action": _blanked(self._most_probable(probabilities), defers),
                 "decided": decided.astype(int),
+                "defer": defers.astype(int),
             }
             | {f"p_{label}": column for label, column in zip(self.actions, probabilities.T, strict=True)}
         )
@@ -118,17 +185,26 @@ class Policy:
         return advice
 
     def advise(
-        self, row: Any, *, step: int | None = None, previous: Label | None = None, allowed: Any = None
+        self,
+        row: Any,
+        *,
+        step: int | None = None,
+        previous: Label | None = None,
+        allowed: Any = None,
+        deferred: bool = False,
     ) -> Advice:
         """What `recommend` says of one row, in a fraction of the time.
 
         `row` maps the state columns, and any `allowed_` ones, to their values. For a policy from `from_arrays` it may
-        be a bare observation. `step` counts the episode's rows from 0. Between scheduled decisions, `previous` is the
-        action to hold. `allowed` is True or False for each of `actions`.
+        be a bare observation. `step` counts the episode's rows from 0, and `previous` is the action of the row before.
+        Between scheduled decisions that action is held, unless the advice for that row was `deferred`. `allowed` is
+        True or False for each of `actions`.
         """
         self._require_step(step)
         if step is None and previous is not None and self.hold > 1:
             raise SettingError("Give `step` with `previous`: it says whether a decision is due.")
+        if self.needs_previous and previous is None and step != 0:
+            raise SettingError(f"{_NEEDS_PREVIOUS} Give it as `previous`, or step=0 on an episode's first row.")
         step = 0 if step is None else step
         require_whole("step", step, 0)
         key, values = layout_and_values(row)
@@ -145,15 +221,24 @@ class Policy:
         if not possible.any():
             raise TableError("No action of the policy is allowed in this state. Allow at least one.")
 
-        decided = bool(step % self.hold == 0) or not possible[0, held := self._held(previous, step)]
-        if decided:
-            chances = self.rule.probabilities(with_restrictions(x, possible, self.restricted), possible)[0]
+        due, before = bool(step % self.hold == 0), self.places([previous]) if self.needs_previous else None
+        # The action of advice that defers is None, so passing that on keeps the deferral.
+        if not due and isinstance(self.rule, Deferring) and (deferred or previous is None):
+            usual = replace(self, rule=self.rule.usual_care).decisions(x, possible, before).probabilities[0]
+            return Advice(None, dict(zip(self.actions, usual.tolist(), strict=True)), False)
+        if decided := due or not possible[0, held := self._held(previous, step)]:
+            (chances,), (defers,) = self.decisions(x, possible, before)
         else:
-            chances = (np.arange(len(self.actions)) == held).astype(float)
-        return Advice(self.actions[chances.argmax()], dict(zip(self.actions, chances.tolist(), strict=True)), decided)
+            chances, defers = (np.arange(len(self.actions)) == held).astype(float), False
+        action = None if defers else self.actions[chances.argmax()]
+        return Advice(action, dict(zip(self.actions, chances.tolist(), strict=True)), decided)
 
-    def predict(self, observations: Any, *, step: Any = None) -> Array:
-        """The most probable action of a fresh decision for each of the observations, given as to `from_arrays`."""
+    def predict(self, observations: Any, *, step: Any = None, previous: Any = None) -> Array:
+        """The most probable action of a fresh decision for each of the observations, given as to `from_arrays`.
+
+        Where the policy would defer, that is the clinicians' most probable action. `previous` has each one's previous
+        action, or None on an episode's first row.
+        """
         self._require_step(step)
         columns = named_columns(observations)
         if not isinstance(observations, Mapping | pd.DataFrame):
@@ -163,8 +248,11 @@ class Policy:
         rows, step = np.arange(len(source.cells)), np.asarray(0 if step is None else step)
         if step.dtype.kind not in "iu" or step.shape not in ((), rows.shape):
             raise SettingError(f"step must be one whole number, or one for each of the {len(rows):,} observations.")
+        if previous is not None and np.shape(previous) != rows.shape:
+            raise SettingError(f"previous must hold an action or None for each of the {len(rows):,} observations.")
         x, allowed = self._states(source, rows, np.broadcast_to(step, rows.shape))
-        return self._most_probable(self.decide(x, allowed)).to_numpy()
+        before = None if previous is None else self.places(previous)
+        return self._most_probable(self.decisions(x, allowed, before).probabilities).to_numpy()
 
     @cached_property
     def _readers(self) -> dict[tuple[Any, ...] | int, RowReader]:
@@ -215,12 +303,8 @@ def require_policy(policy: object) -> None:
         raise SettingError(f"Expected a Policy, but got {type(policy).__name__}. A file opens with titra.load.")
 
 
-def _hold(probabilities: Floats, allowed: Flags, phase: Integers) -> tuple[Floats, Flags]:
-    """Between scheduled decisions, repeat the advice of the row before unless it has become impossible."""
-    decided = np.ones(len(phase), bool)
-    for since in range(1, phase.max() + 1):
-        rows = np.flatnonzero(phase == since)
-        held = probabilities[rows - 1].argmax(axis=1)
-        rows, held = rows[allowed[rows, held]], held[allowed[rows, held]]
-        probabilities[rows], decided[rows] = one_hot(held, allowed.shape[1]), False
-    return probabilities, decided
+def _blanked(labels: pd.Series, rows: Flags) -> pd.Series:
+    """With these rows missing. Whole numbers and flags stay what they are."""
+    if not rows.any():
+        return labels
+    return labels.astype({"i": "Int64", "b": "boolean"}.get(labels.dtype.kind, labels.dtype)).mask(rows)

@@ -26,6 +26,7 @@ def roll_out(
 ) -> pd.DataFrame:
     """Follow the policy for some episodes, drawing each action from its probabilities and keeping to its hold.
 
+    An environment has no clinician, so where the policy defers, the action is drawn from its model of usual care.
     `columns` names the values of an array observation, and `actions` gives the policy's label for each of the
     environment's actions. An `action_mask` in the environment's info rules actions out.
 
@@ -42,13 +43,14 @@ def roll_out(
         reset, draws = sequence.generate_state(2).tolist()
         rng, (observation, info) = np.random.default_rng(draws), environment.reset(seed=reset)
         rewards: list[float] = []
-        taken, terminated, truncated = None, False, False
+        taken, deferred, terminated, truncated = None, False, False, False
         while not (terminated or truncated or len(rewards) == max_steps):
             allowed = np.asarray(info["action_mask"], bool)[places] if "action_mask" in info else None
-            advice = policy.advise(_row(observation, columns), step=len(rewards), previous=taken, allowed=allowed)
+            row = _row(observation, columns)
+            advice = policy.advise(row, step=len(rewards), previous=taken, allowed=allowed, deferred=deferred)
             code = rng.choice(len(places), p=list(advice.probabilities.values()))
             observation, reward, terminated, truncated, info = environment.step(start + int(places[code]))
-            taken = policy.actions[code]
+            taken, deferred = policy.actions[code], advice.defer
             rewards.append(float(reward))
         discounted = float(policy.discount ** np.arange(len(rewards)) @ rewards)
         rows.append((sum(rewards), discounted, len(rewards), bool(terminated), reset))

@@ -15,16 +15,17 @@ from titra.data.names import Label
 from titra.errors import PolicyFileError
 from titra.forest.trees import Trees
 from titra.learn.behaviour import BehaviourModel
+from titra.learn.deferring import Deferring, Rule
 from titra.learn.fingerprints import Fingerprints
 from titra.learn.improvement import ActionValues, Caution, Layer
 from titra.learn.network import Actor, Greedy, Layers, Scaler
-from titra.learn.policy import MAX_HOLD, Policy, Rule
+from titra.learn.policy import MAX_HOLD, Policy
 from titra.sealed import FileKind
 from titra.version import __version__
 
-FORMAT = 3
+FORMAT = 4
 # The oldest format that can hold each rule, so that earlier releases open what they can use.
-_FORMATS: dict[type, int] = {Actor: 2, Greedy: 3}
+_FORMATS: dict[type, int] = {Actor: 2, Greedy: 3, Deferring: 4}
 _FILE = FileKind(
     name="policy",
     entry="titra",
@@ -40,7 +41,7 @@ def to_bytes(policy: Policy) -> bytes:
         "seen.identified": policy.seen.identified,
     }
     about: dict[str, Any] = {
-        "format": _FORMATS.get(type(policy.rule), 1),
+        "format": 4 if policy.needs_previous else _FORMATS.get(type(policy.rule), 1),
         "written_by": __version__,
         "method": policy.method,
         "settings": dict(policy.settings),
@@ -54,23 +55,27 @@ def to_bytes(policy: Policy) -> bytes:
     if policy.use:
         about["use"] = dict(policy.use)
         arrays |= {f"use.{name}": array for name, array in policy.use_arrays.items()}
+    if policy.needs_previous:
+        about["needs_previous"] = True
     rule: object = policy.rule
+    usual_care = rule if isinstance(rule, BehaviourModel) else getattr(rule, "usual_care", None)
+    if usual_care:
+        about["usual_care"] = {"prior": usual_care.prior.tolist(), "power": usual_care.power}
+        arrays |= forest_arrays("usual_care", usual_care.trees, usual_care.counts)
+    if isinstance(rule, Deferring):
+        about["defers"], rule = asdict(rule.caution), rule.proposer
     if isinstance(rule, ActionValues) and not rule.regressors:
         shrinkages = [layer.shrinkage for layer in rule.layers]
         about["values"] = {"shrinkages": shrinkages, "resolution": rule.resolution} | asdict(rule.caution)
         for index, layer in enumerate(rule.layers):
             arrays |= forest_arrays(f"values.{index}", layer.trees, layer.table)
-        rule = rule.usual_care
-    if isinstance(rule, BehaviourModel):
-        about["usual_care"] = {"prior": rule.prior.tolist(), "power": rule.power}
-        arrays |= forest_arrays("usual_care", rule.trees, rule.counts)
     elif isinstance(rule, Actor):
         about["actor"] = {"first": len(rule.first), "second": len(rule.second), "outputs": rule.outputs.tolist()}
         arrays |= _network_arrays(rule.scaler, first=rule.first, second=rule.second)
     elif isinstance(rule, Greedy):
         about["greedy"] = {"q": len(rule.values), "imitation": len(rule.imitation), "threshold": rule.threshold}
         arrays |= _network_arrays(rule.scaler, q=rule.values, imitation=rule.imitation)
-    elif rule is not None:
+    elif rule not in (None, usual_care):
         raise PolicyFileError(
             "A policy on another library's regressor lives in memory only, because storing it would need a "
             "pickle. Fit without `regressor` to get one that can be saved."
@@ -141,6 +146,10 @@ def _actor(about: dict[str, Any], arrays: dict[str, Array], scaler: Scaler, acti
     return Actor(scaler, first, outputs, second)
 
 
+def _caution(about: dict[str, Any]) -> Caution:
+    return Caution(float(about["margin"]), float(about["min_probability"]), float(about.get("min_share", 0)))
+
+
 def _column(about: dict[str, Any]) -> StateColumn:
     levels = None if about["levels"] is None else tuple(about["levels"])
     _require(all(isinstance(level, str) for level in levels or ()))
@@ -161,15 +170,17 @@ def _assemble(about: dict[str, Any], arrays: dict[str, Array]) -> Policy:
     _require(0 < len(actions) <= MAX_ACTIONS and all(isinstance(label, Label) for label in actions))
     _require(all(0 <= code < len(actions) for code in restricted))
     _require(1 <= about["hold"] <= MAX_HOLD and 0 <= about["discount"] <= 1)
+    needs_previous, defers = bool(about.get("needs_previous")), "defers" in about
+    features = encoder.width + len(restricted) + needs_previous * len(actions)
 
     def forest(name: str, width: int) -> tuple[Trees, Floats]:
-        return stored_forest(arrays, name, encoder.width + len(restricted), width)
+        return stored_forest(arrays, name, features, width)
 
     usual_care: BehaviourModel | None = None
     rule: Rule | None = None
     for name, read in (("actor", _actor), ("greedy", _greedy)):
         if name in about:
-            rule = read(about[name], arrays, _scaler(arrays, encoder.width + len(restricted)), len(actions))
+            rule = read(about[name], arrays, _scaler(arrays, features), len(actions))
     if "usual_care" in about:
         prior = np.array(about["usual_care"]["prior"], float).reshape(len(actions))
         usual_care = BehaviourModel(*forest("usual_care", len(actions)), prior, float(about["usual_care"]["power"]))
@@ -181,8 +192,11 @@ def _assemble(about: dict[str, Any], arrays: dict[str, Array]) -> Policy:
             for index, shrinkage in enumerate(values["shrinkages"])
         )
         _require(layers)
-        caution = Caution(float(values["margin"]), float(values["min_probability"]))
-        rule = ActionValues(layers, float(values["resolution"]), caution, usual_care)
+        rule = ActionValues(layers, float(values["resolution"]), _caution(values), None if defers else usual_care)
+    if defers:
+        if usual_care is None:
+            raise ValueError("no model of usual care")
+        rule = Deferring(usual_care, rule, _caution(about["defers"]))
     if (chosen := rule or usual_care) is None:
         raise ValueError("no model")
     return Policy(
@@ -195,6 +209,7 @@ def _assemble(about: dict[str, Any], arrays: dict[str, Array]) -> Policy:
         restricted=restricted,
         rule=chosen,
         seen=_seen(about["seen"], arrays),
+        needs_previous=needs_previous,
         use=dict(about.get("use", {})),
         use_arrays={name.removeprefix("use."): array for name, array in arrays.items() if name.startswith("use.")},
     )

@@ -19,6 +19,13 @@ def verdict_sentence(
     )
 
 
+def deferral_sentence(usual_care: object) -> str:
+    return (
+        "These data support no change from usual care, so the policy leaves every decision to the clinician. "
+        f"With a 95% interval, the value of that care is {usual_care}."
+    )
+
+
 def truth_sentence(truth: dict[str, Any], digits: int) -> str:
     value, usual_care = (f"{truth[key]:.{digits}f}" for key in ("value", "usual_care"))
     if "folds" not in truth:

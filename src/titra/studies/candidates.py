@@ -10,7 +10,8 @@ from titra.errors import SettingError
 from titra.learn.actor_critic import ActorCritic, SupervisedActorCritic
 from titra.learn.deep_q import BatchConstrainedQ, ConservativeQ
 from titra.learn.fitted_q import FittedQ
-from titra.learn.learner import Cloning, Learner
+from titra.learn.learner import Cloning, Deferral, Learner
+from titra.learn.network_learner import NetworkLearner
 
 # In order of preference.
 METHODS: dict[str, type[Learner]] = {
@@ -37,14 +38,25 @@ def learners(method: str | None, **settings: Any) -> list[Learner]:
 
 
 def default_candidates(data: Trajectories, method: str | None = None, **settings: Any) -> list[Learner]:
-    """`learners`, and fitted Q iteration again with more caution and with longer holds, unless those are set."""
+    """`learners`, and fitted Q iteration again with more caution and with longer holds, unless those are set.
+
+    Where the methods are compared, deferring stands in for cloning, and networks keep to the clinicians' actions.
+    """
     first, *others = learners(method, **({"steps": _STEPS} if method is None else {}) | settings)
+    if method is None:
+        others = [replace(it, supported=True) if isinstance(it, NetworkLearner) else it for it in others]
     if not isinstance(first, FittedQ):
         return [first, *others]
     # The longest hold that leaves a typical episode three decisions, and a quarter of it.
     holds = [hold for hold in _HOLDS if 3 * hold <= np.median(data.lengths)][::-2][:2]
     variants: list[dict[str, Any]] = [{"caution": _CAUTIOUS}, *({"hold": hold} for hold in sorted(holds))]
-    return [first, *(replace(first, **it) for it in variants if not it.keys() & settings.keys()), *others]
+    variants = [it for it in variants if not it.keys() & settings.keys()]
+    return with_fallback([first, *(replace(first, **it) for it in variants), *others])
+
+
+def with_fallback(candidates: list[Learner]) -> list[Learner]:
+    """A clone that is not the preferred candidate is there to stand for usual care, and deferring does that exactly."""
+    return candidates[:1] + [Deferral(**vars(it)) if type(it) is Cloning else it for it in candidates[1:]]
 
 
 def names(candidates: list[Learner]) -> list[str]:

@@ -9,41 +9,61 @@ import numpy as np
 
 from titra.arrays import Flags, Integers
 from titra.data.trajectories import Trajectories
-from titra.evaluation.intervals import Bootstrap, Estimate, Interval
-from titra.evaluation.modelling import Modeller
-from titra.evaluation.scoring import Scorer
+from titra.evaluation.intervals import Estimate, Interval
+from titra.evaluation.method import ADJUSTED, FITTED, Method
+from titra.evaluation.scoring import Scorer, UsualCare
 from titra.evaluation.support import FEWEST_PATIENTS
 from titra.evaluation.target import Asker, Target
 from titra.learn.bellman import sums_ahead
-from titra.learn.learner import Cloning, Learner
+from titra.learn.fitted_q import MANY_PATIENTS
+from titra.learn.learner import Deferral, Learner
 from titra.learn.policy import Policy
 from titra.parallel import distribute, parallel_map
 from titra.studies.fits import Job, fit_all
 
-# Each candidate's gain over usual care, or None where the data cannot say.
-Gains: TypeAlias = Sequence[Estimate | None]
-
 _FEWEST_TO_CHOOSE = 200
-_MOST_ROWS = 300_000
-_STANDARD_ERRORS = 2.0
+_MOST_ROWS, _ROWS_TO_SOLVE = 300_000, 20_000
+# Standard errors: of a one-sided test at 5%, of a clear difference, and of a lead that is the best of several.
+_SURELY, _CLEARLY, _BEST_OF_MANY = 1.645, 2.0, 2.5
 # In standard deviations of usual care's returns.
-_MUCH_HARM = 0.3
+_HARM = 0.05
 
 
-def _assured(gain: Estimate | None) -> float:
-    return gain.value - _STANDARD_ERRORS * gain.standard_error - gain.allowance if gain else -np.inf
+class Gain(NamedTuple):
+    """A candidate's gain over usual care: the precise fitted one, and the one that needs no Markov assumption.
+
+    `doubt` is the share of the trials whose rows were shown not to be Markov.
+    """
+
+    fitted: Estimate
+    adjusted: Estimate
+    doubt: float
+
+    @property
+    def trusted(self) -> Estimate:
+        """The fitted gain, unless there is a sign that it is too high."""
+        return self.adjusted if self.doubt >= 0.5 or _bound(self.fitted - self.adjusted, -_CLEARLY) > 0 else self.fitted
 
 
-def choose(gains: Gains, clone: int | None, harm: float) -> int:
+# None where the data cannot say.
+Gains: TypeAlias = Sequence[Gain | None]
+
+
+def _bound(estimate: Estimate, errors: float) -> float:
+    return estimate.value + errors * estimate.standard_error
+
+
+def choose(gains: Gains, fallback: int | None, harm: float | None) -> int:
     """The first candidate, unless another clearly beats it on the same patients. The top estimate is mostly luck.
 
-    If the data cannot rule out that the first loses `harm`, the candidate that is a `clone` takes its place.
+    The `fallback`, which defers, takes the first one's place unless a loss of `harm` is ruled out. Without `harm`, it
+    does so unless a gain is clear.
     """
-    kept = 0 if clone is None or _assured(gains[0]) >= -harm else clone
-    base = gains[kept]
-    leads = [_assured(gain - base if gain and base else gain) for gain in gains]
-    leads[kept] = 0.0
-    return int(np.argmax(leads)) if max(leads) > 0 else kept
+    trusted = {at: it.trusted for at, it in enumerate(gains) if it}
+    errors, least = (_CLEARLY, 0.0) if harm is None else (_SURELY, -harm)
+    kept = 0 if fallback is None or (0 in trusted and _bound(trusted[0], -errors) > least) else fallback
+    leads = {at: _bound(it - trusted[kept] if kept in trusted else it, -_BEST_OF_MANY) for at, it in trusted.items()}
+    return max((at for at in leads if at != kept and leads[at] > 0), key=leads.__getitem__, default=kept)
 
 
 class Choice(NamedTuple):
@@ -54,24 +74,24 @@ class Choice(NamedTuple):
     gains: dict[int, Interval | None]
 
 
-def nested_choice(data: Trajectories, learners: list[Learner], fold: Integers, seed: int) -> Choice:
+def nested_choice(data: Trajectories, learners: list[Learner], fold: Integers, method: Method) -> Choice:
     """Each candidate is learned without each two folds. Its gain on either one counts in the other's choice.
 
-    A few patients would crown a rival by chance, so they only decide between the first candidate and cloning.
+    A few patients would crown a rival by chance, so they only decide between the first candidate and deferring.
     """
     folds, places = range(fold.max() + 1), list(range(len(learners)))
-    clones = [place for place in places if isinstance(learners[place], Cloning)][:1]
+    fallbacks = [place for place in places if isinstance(learners[place], Deferral)][:1]
     if data.patients < _FEWEST_TO_CHOOSE:
-        places = sorted({0, *clones})
+        places = sorted({0, *fallbacks})
     if len(places) == 1 or data.patients < max(FEWEST_PATIENTS, 2 * len(folds)):
         return Choice([0] * len(folds), 0, {0: None})
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(method.seed)
     enough = max(_FEWEST_TO_CHOOSE, data.patients * _MOST_ROWS / len(data))
     used, pairs = (rng.permutation(data.patients) < enough)[data.patient], list(combinations(folds, 2))
     jobs = [Job(used & ~np.isin(fold, pair), tuple(learners[place] for place in places)) for pair in pairs]
     policies = dict(zip(pairs, fit_all(data, jobs, "Learning the candidates"), strict=True))
     trials = [
-        _Trial(used & (fold == on), {sum(pair) - on: policies[pair] for pair in pairs if on in pair}, seed)
+        _Trial(used & (fold == on), {sum(pair) - on: policies[pair] for pair in pairs if on in pair}, method)
         for on in folds
     ]
     memory = data.working_memory * min(_MOST_ROWS, len(data)) // len(data) // len(folds)
@@ -79,12 +99,13 @@ def nested_choice(data: Trajectories, learners: list[Learner], fold: Integers, s
     returns = sums_ahead(data, data.reward, data.discount(learners[0].discount))[data.first]
 
     def chosen(gains: Gains, episodes: Flags) -> int:
-        return places[choose(gains, places.index(clones[0]) if clones else None, _MUCH_HARM * returns[episodes].std())]
+        # Many patients can show that faint gains are safe to act on, long before they show the gains.
+        harm = _HARM * returns[episodes].std() if data.patients >= MANY_PATIENTS else None
+        return places[choose(gains, places.index(fallbacks[0]) if fallbacks else None, harm)]
 
     of_folds = [chosen(_pooled([[it[own]] for it in found if own in it]), fold != own) for own in folds]
     overall = _pooled([list(gains.values()) for gains in found])
-    bootstrap = Bootstrap(max((len(gain.influence) for gain in overall if gain), default=1), rng)
-    gains = {place: bootstrap.interval(gain) if gain else None for place, gain in zip(places, overall, strict=True)}
+    gains = {place: gain.trusted.interval() if gain else None for place, gain in zip(places, overall, strict=True)}
     return Choice(of_folds, chosen(overall, used), gains)
 
 
@@ -94,17 +115,21 @@ class _Trial:
 
     episodes: Flags
     policies: dict[int, list[Policy]]
-    seed: int
+    method: Method
 
 
 def _validate(data: Trajectories, trial: _Trial) -> dict[int, Gains]:
     own, actions = data.select(trial.episodes), data.actions
     asker, discount = Asker(own), next(iter(trial.policies.values()))[0].discount
-    modeller = Modeller(own, Target.allowed_among(own, actions), discount, trial.seed)
+    usual = UsualCare.of(own, Target.deferring(own, actions), discount, trial.method, checked=False)
 
-    def gain(policy: Policy) -> Estimate | None:
+    def gain(policy: Policy) -> Gain | None:
         target = Target.of(own, actions, asker.advice(policy, actions), own.step % policy.hold == 0)
-        return Scorer(modeller.ground, modeller.rough, target).partial_gain()
+        scorer = Scorer(usual, target, solved=len(own) <= _ROWS_TO_SOLVE)
+        # These gains are pooled with other patients', so here a few will do.
+        if not target.defers.all() and scorer.flaw(ADJUSTED):
+            return None
+        return Gain(scorer.difference(FITTED), scorer.difference(ADJUSTED), usual.hidden_prognosis)
 
     return {outer: parallel_map(gain, policies) for outer, policies in trial.policies.items()}
 
@@ -114,14 +139,23 @@ def _pooled(folds: Sequence[Sequence[Gains]]) -> Gains:
 
     A small fold can lack precedents by chance, so half of the trials suffice.
     """
-    sizes = [max((len(it.influence) for gains in fold for it in gains if it), default=0) for fold in folds]
+    sizes = [max((len(it.fitted.influence) for gains in fold for it in gains if it), default=0) for fold in folds]
 
-    def mean(candidate: int) -> Estimate | None:
-        tried = [[gain for gains in fold if (gain := gains[candidate])] for fold in folds]
-        if 2 * (count := sum(map(len, tried))) < sum(map(len, folds)):
-            return None
+    def mean(tried: list[list[Estimate]]) -> Estimate:
+        count = sum(map(len, tried))
         influences = (sum((it.influence for it in own), np.zeros(size)) for own, size in zip(tried, sizes, strict=True))
-        value, allowance = np.mean([(it.value, it.allowance) for own in tried for it in own], axis=0).tolist()
-        return Estimate(value, np.concatenate(list(influences)) / count, allowance)
+        unseen = sum(sum(it.unseen**0.5 for it in own) ** 2 for own in tried)
+        value = sum(it.value for own in tried for it in own)
+        return Estimate(value / count, np.concatenate(list(influences)) / count, unseen / count**2)
 
-    return [mean(candidate) for candidate in range(len(folds[0][0]))]
+    def pooled(candidate: int) -> Gain | None:
+        tried = [[gain for gains in fold if (gain := gains[candidate])] for fold in folds]
+        if 2 * sum(map(len, tried)) < sum(map(len, folds)):
+            return None
+        fitted, adjusted = (
+            mean([[it.fitted for it in own] for own in tried]),
+            mean([[it.adjusted for it in own] for own in tried]),
+        )
+        return Gain(fitted, adjusted, float(np.mean([it.doubt for own in tried for it in own])))
+
+    return [pooled(candidate) for candidate in range(len(folds[0][0]))]

@@ -17,12 +17,14 @@ from titra.data.audit import describe
 from titra.data.trajectories import Trajectories, require_trajectories
 from titra.display import ShowsVerdict
 from titra.evaluation.evaluate import Evaluation, full_evaluation, scorer_for
+from titra.evaluation.method import Method
+from titra.evaluation.nuisance.users import Models
 from titra.evaluation.subgroups import groups_of
 from titra.learn.policy import Policy
 from titra.learn.storage import to_bytes
 from titra.parallel import workers
 from titra.progress import show_progress
-from titra.report.sentences import verdict_sentence
+from titra.report.sentences import deferral_sentence, verdict_sentence
 from titra.version import __version__
 
 FILES = "report.html", "results.json", "policy.titra"
@@ -45,6 +47,8 @@ class Result(Evaluation, ShowsVerdict):
     @property
     def summary(self) -> str:
         """The verdict in a plain sentence."""
+        if self.gain and self.diagnostics["differences"]["deferred"] == 1 and self.diagnostics["always_defers"]:
+            return deferral_sentence(self.usual_care)
         return verdict_sentence(self.verdict, self.value, self.usual_care, self.gain, self.reason)
 
     def to_dict(self) -> dict[str, Any]:
@@ -111,6 +115,8 @@ def evaluate(
     *,
     subgroups: str | Sequence[str] = (),
     discount: float | None = None,
+    assume: str | None = None,
+    models: Models | None = None,
     seed: int = 0,
     jobs: int | None = None,
     progress: bool = True,
@@ -119,11 +125,13 @@ def evaluate(
 
     `policy` is a Policy, or a path or frame of probabilities in the layout that `recommend` writes.
     The discount defaults to the policy's own, and for probabilities to the data's. `subgroups` names state columns,
-    within whose groups the gain is also estimated.
+    within whose groups the gain is also estimated. With `assume` "markov" you vouch that a row holds all that matters,
+    and the more precise fitted value leads. `models` replaces titra's models with scikit-learn's.
     """
+    method = Method(assume, models or Models(), seed)
     require_trajectories(data)
     groups = groups_of(data, subgroups)
     with workers(jobs), show_progress(progress):
-        scorer = scorer_for(policy, data, discount, seed)
-        evaluation = full_evaluation(scorer, policy if isinstance(policy, Policy) else None, groups, seed)
+        scorer = scorer_for(policy, data, discount, method)
+        evaluation = full_evaluation(scorer, policy if isinstance(policy, Policy) else None, groups)
     return Result(**vars(evaluation), policy=None, fold_policies=(), context=context_of(data, policy, seed))

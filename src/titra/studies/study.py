@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,16 +10,19 @@ from titra.arrays import Integers
 from titra.cluster import Scheduler, on_cluster
 from titra.data.trajectories import Trajectories, require_trajectories
 from titra.errors import SeenPatientsError, SettingError, TableError, require_whole
-from titra.evaluation.evaluate import full_evaluation, scorer_for
-from titra.evaluation.scoring import Scorer
+from titra.evaluation.evaluate import full_evaluation
+from titra.evaluation.method import Method
+from titra.evaluation.nuisance.users import Models
+from titra.evaluation.scoring import Scorer, verdict
 from titra.evaluation.subgroups import groups_of
 from titra.evaluation.target import Target, repeated_episodes
-from titra.learn.learner import Learner
+from titra.learn.learner import Deferral, Learner
+from titra.learn.policy import Policy
 from titra.parallel import workers
 from titra.progress import show_progress
 from titra.studies.cache import resumable
-from titra.studies.candidates import default_candidates, names
-from titra.studies.choice import nested_choice
+from titra.studies.candidates import default_candidates, names, with_fallback
+from titra.studies.choice import Choice, nested_choice
 from titra.studies.fits import Job, fit_all
 from titra.studies.result import Result, context_of
 
@@ -34,6 +37,9 @@ def run_study(
     test_share: float | None = None,
     subgroups: str | Sequence[str] = (),
     discount: float | None = None,
+    history: str | None = None,
+    assume: str | None = None,
+    models: Models | None = None,
     seed: int = 0,
     jobs: int | None = None,
     scheduler: Scheduler = None,
@@ -46,38 +52,27 @@ def run_study(
     patients is held out instead, and `policy` is the very one that was evaluated.
 
     `candidates` are learners, the preferred one first. They all use the study's discount and seed. `subgroups` names
-    state columns, within whose groups the gain is also estimated.
+    state columns, within whose groups the gain is also estimated. `history` "none" keeps every policy to the row
+    itself. `assume` and `models` are as for `evaluate`.
     """
     require_trajectories(data)
     require_whole("folds", folds, 3, _MOST_FOLDS)
-    require_whole("seed", seed, 0)
+    method = Method(assume, models or Models(), seed)
     if data.patients < 2:
         raise TableError(f"{data.source} holds one patient, and a study needs at least two.")
-    learners = _alike(default_candidates(data) if candidates is None else candidates, data, discount, seed)
-    discount = data.discount(learners[0].discount)
+    learners = alike(default_candidates(data) if candidates is None else candidates, data, discount, seed, history)
     train, test = (data, data) if test_share is None else data.split(test_share, seed)
-    groups, fold = groups_of(test, subgroups), _folds_of(train, folds, discount, seed)
+    groups = groups_of(test, subgroups)
     with workers(jobs), show_progress(progress), on_cluster(scheduler), resumable():
-        choice = nested_choice(train, learners, fold, seed)
-        of_folds = choice.of_folds if test_share is None else []
-        fits = [Job(fold >= 0, (learners[choice.of_all],))]
-        fits += [Job(fold != own, (learners[chosen],)) for own, chosen in enumerate(of_folds)]
-        policy, *fold_policies = (policy for (policy,) in fit_all(train, fits, "Learning the policies"))
-        try:
-            if fold_policies:
-                scorer = Scorer.of(data, Target.of_folds(fold_policies, data, fold), discount, seed)
-            else:
-                scorer = scorer_for(policy, test, discount, seed)
-        except SeenPatientsError:
-            raise repeated_episodes(data) from None
-        evaluation = full_evaluation(scorer, policy, groups, seed)
+        policy, fold_policies, scorer, choice = learn_and_score(train, test, learners, folds, method)
+        evaluation = full_evaluation(scorer, policy, groups)
     ranking: list[dict[str, Any]] = [
         {
             "method": learners[index].method,
             "name": names(learners)[index],
             "validation_gain": gain,
             "chosen": index == choice.of_all,
-            "chosen_in_folds": of_folds.count(index),
+            "chosen_in_folds": choice.of_folds.count(index),
         }
         for index, gain in choice.gains.items()
     ]
@@ -93,6 +88,41 @@ def run_study(
     return Result(**vars(evaluation), policy=policy, fold_policies=tuple(fold_policies), context=context)
 
 
+class Learned(NamedTuple):
+    policy: Policy
+    fold_policies: list[Policy]
+    scorer: Scorer
+    choice: Choice
+
+
+def learn_and_score(
+    train: Trajectories, test: Trajectories, learners: list[Learner], folds: int, method: Method
+) -> Learned:
+    """A study up to its verdict. It is cross-fitted if `test` is `train`."""
+    discount, seed = train.discount(learners[0].discount), method.seed
+    fold = _folds_of(train, folds, discount, seed)
+    choice = nested_choice(train, learners, fold, method)
+    choice = choice if test is train else choice._replace(of_folds=[])
+    fits = [Job(fold >= 0, (learners[choice.of_all],))]
+    fits += [Job(fold != own, (learners[chosen],)) for own, chosen in enumerate(choice.of_folds)]
+    policy, *fold_policies = (policy for (policy,) in fit_all(train, fits, "Learning the policies"))
+    try:
+        target = Target.of_folds(fold_policies, test, fold) if fold_policies else Target.of_policy(policy, test)
+    except SeenPatientsError:
+        raise repeated_episodes(test) from None
+    scorer = Scorer.of(test, target, discount, method)
+    # With hidden drivers, what the learners took for the effects of treatment may be those of what guided it.
+    hidden, may_defer = scorer.usual.hidden_drivers, any(isinstance(it, Deferral) for it in learners)
+    if hidden or (fold_policies and may_defer and verdict(scorer.result.gain) == "worse"):
+        deferral = Deferral(discount=discount, seed=seed, history=learners[0].history)
+        ((policy,),) = fit_all(train, [Job(fold >= 0, (deferral,))], "Modelling usual care")
+        choice = choice._replace(of_all=learners.index(deferral) if deferral in learners else -1)
+    if hidden:
+        fold_policies, scorer = [policy] * len(fold_policies), scorer.beside(Target.deferring(test, target.actions))
+        choice = choice._replace(of_folds=[], gains=dict.fromkeys(choice.gains))
+    return Learned(policy, fold_policies, scorer, choice)
+
+
 def _folds_of(data: Trajectories, count: int, discount: float, seed: int) -> Integers:
     """A fold for each episode. The patients who reach an outcome are dealt out evenly."""
     ended = np.bincount(data.patient, data.ended) > 0
@@ -105,9 +135,14 @@ def _folds_of(data: Trajectories, count: int, discount: float, seed: int) -> Int
     return (np.argsort(order) % count)[data.patient]
 
 
-def _alike(candidates: Sequence[Learner], data: Trajectories, discount: float | None, seed: int) -> list[Learner]:
+def alike(
+    candidates: Sequence[Learner], data: Trajectories, discount: float | None, seed: int, history: str | None = None
+) -> list[Learner]:
+    """The candidates with the study's settings."""
     discounts = {it for it in (discount, *(learner.discount for learner in candidates)) if it is not None}
     if not candidates or len(discounts) > 1:
         raise SettingError("A study needs at least one candidate, and one discount for all of them.")
     discount = data.discount(discounts.pop() if discounts else None)
-    return [replace(learner, discount=discount, seed=seed) for learner in candidates]
+    return with_fallback(
+        [replace(it, discount=discount, seed=seed, history=history or it.history) for it in candidates]
+    )

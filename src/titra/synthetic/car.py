@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 
 from titra.arrays import Flags, Floats, Integers
-from titra.synthetic.episodes import Chooser, mean_return, run_episodes
+from titra.synthetic.episodes import Chooser, mean_return, or_usual_care, run_episodes
+
+_EVEN = np.full(2, 0.5)
 
 
 class CarOnTheHill:
@@ -27,7 +29,9 @@ class CarOnTheHill:
             return pd.DataFrame(state, columns=["position", "speed"])
 
         rng = np.random.default_rng(seed)
-        return run_episodes(start, observe, lambda _, seen: policy(seen), self._advance, rng, limit)
+        return run_episodes(
+            start, observe, lambda _, seen: or_usual_care(policy(seen), _EVEN), self._advance, rng, limit
+        )
 
     @staticmethod
     def _advance(state: Floats, action: Integers) -> tuple[Floats, Floats, Flags]:

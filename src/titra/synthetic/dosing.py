@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from titra.arrays import Flags, Floats, Integers
-from titra.synthetic.episodes import Chooser, mean_return, run_episodes
+from titra.synthetic.episodes import Chooser, mean_return, or_usual_care, run_episodes
 
 DISCHARGE, DEATH, NOISE = 1, 9, 1.0
 # The least and the most of each part of the true state.
@@ -74,5 +74,8 @@ class Dosing:
             ended = (severity < DISCHARGE) | (severity > DEATH)
             return np.column_stack([severity, kidney, age, surgical]), (severity < DISCHARGE) * 1.0, ended
 
+        def act(_: Floats, seen: pd.DataFrame) -> Floats:
+            return or_usual_care(policy(seen), self.usual_care(seen))
+
         start = rng.uniform(*ADMITTED, (episodes, 4))
-        return run_episodes(start, lambda it: self.observe(it, rng), lambda _, seen: policy(seen), advance, rng, limit)
+        return run_episodes(start, lambda it: self.observe(it, rng), act, advance, rng, limit)

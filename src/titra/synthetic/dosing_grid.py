@@ -33,7 +33,8 @@ class DosingGrid:
 
     def value(self, agent: Agent) -> float:
         policy = agent.advise(self._seen).reshape(len(self._moves), _CELLS, -1)
-        return float(state_values(self._moves, policy, agent.hold)[:, self._admitted].mean())
+        usual = Dosing.usual_care(self._seen).reshape(policy.shape)
+        return float(state_values(self._moves, policy, agent.hold, usual)[:, self._admitted].mean())
 
     def optimum(self) -> float:
         """The best survival for one who sees the true kidney damage, and not only creatinine."""

@@ -9,6 +9,7 @@ import pandas as pd
 from titra.arrays import Array, Flags, Floats, Integers
 
 # From a frame of episode, time and state columns to each action's probability, as [rows, actions].
+# A row of zeros leaves the decision to the process's own clinicians.
 Chooser: TypeAlias = Callable[[pd.DataFrame], Floats]
 
 
@@ -22,7 +23,16 @@ class Agent(NamedTuple):
 def following(recommend: Callable[[pd.DataFrame], pd.DataFrame], actions: Iterable[object]) -> Chooser:
     """A policy's `recommend` as a simulator calls it, one step at a time, so for a policy that holds nothing."""
     columns = [f"p_{action}" for action in actions]
-    return lambda seen: recommend(seen).reindex(seen.index, columns=columns, fill_value=0.0).to_numpy()
+
+    def choose(seen: pd.DataFrame) -> Floats:
+        advice = recommend(seen).reindex(seen.index, columns=["defer", *columns], fill_value=0.0).to_numpy()
+        return advice[:, 1:] * (1 - advice[:, :1])
+
+    return choose
+
+
+def or_usual_care(chances: Floats, usual: Floats) -> Floats:
+    return np.where(chances.any(axis=-1, keepdims=True), chances, usual)
 
 
 def draw(probabilities: Floats, rng: np.random.Generator) -> Integers:

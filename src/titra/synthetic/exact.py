@@ -16,9 +16,19 @@ def moves_of(onward: Floats, reward: Floats) -> Floats:
     return moves
 
 
-def state_values(moves: Floats, policy: Floats, hold: int = 1) -> Floats:
-    """[..., state], for probabilities [..., state, action] that are drawn from once in `hold` rows."""
-    step = np.einsum("...sa,...asn->...sn", policy, np.linalg.matrix_power(moves, hold)[..., :-1, :])
+def state_values(moves: Floats, policy: Floats, hold: int = 1, usual: Floats | None = None) -> Floats:
+    """[..., state], for probabilities [..., state, action] that are drawn from once in `hold` rows.
+
+    What they lack of 1 is the chance of following `usual` care for those rows.
+    """
+
+    def mixed(chances: Floats, each: Floats) -> Floats:
+        return np.einsum("...sa,...asn->...sn", chances, each[..., :-1, :])
+
+    step = mixed(policy, np.linalg.matrix_power(moves, hold))
+    if usual is not None:
+        deferred = np.concatenate([mixed(usual, moves), moves[..., 0, -1:, :]], axis=-2)
+        step = step + (1 - policy.sum(axis=-1, keepdims=True)) * np.linalg.matrix_power(deferred, hold)[..., :-1, :]
     return np.linalg.solve(np.eye(step.shape[-2]) - step[..., :-1], step[..., -1:])[..., 0]
 
 

@@ -65,8 +65,8 @@ class FiniteProcess:
         return moves_of(discount * self.transitions[:, :, : len(self.start)].swapaxes(0, 1), reward)
 
     def value(self, policy: Floats, discount: float, hold: int = 1) -> float:
-        """The exact expected return of `policy`, given as [state, action] probabilities."""
-        return float(self.start @ state_values(self.moves(discount), policy, hold))
+        """The exact expected return of `policy`, given as [state, action] probabilities. Zeros defer."""
+        return float(self.start @ state_values(self.moves(discount), policy, hold, self.usual_care))
 
     @cached_property
     def _cumulative(self) -> Floats:

@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from titra.arrays import Array, Flags, Floats, Integers
-from titra.synthetic.episodes import Agent
+from titra.synthetic.episodes import Agent, or_usual_care
 
 # Once the discount falls below this, ever fewer episodes go on, and stand for the rest.
 _LEAST_WEIGHT = 0.25
+# An agent also sees this column: the code of the action before, or -1.
+PREVIOUS = "previous action"
 
 
 @dataclass(eq=False)
@@ -92,21 +94,25 @@ class Simulator(ABC):
         self, agent: Agent | None, luck: Luck, going: Flags
     ) -> Iterator[tuple[int, pd.DataFrame, Integers, Floats, Step]]:
         """Row after row, for the episodes that the caller leaves `going`."""
-        state, time, action = self.start(luck), 0, np.zeros(luck.count, int)
+        state, time, action = self.start(luck), 0, np.full(luck.count, -1)
+        deferred = np.zeros(luck.count, bool)
         while len(luck.running):
             seen = pd.DataFrame({"episode": luck.running, "time": time} | self.observe(state, luck))
             # Asked under every policy, so that all draw the same numbers.
             chances = self.usual_care(seen, state, luck)
             if agent:
-                chances = np.eye(len(self.actions))[action]
-                deciding = (time % agent.hold == 0) | ~allowed_in(seen, self.actions)[chances > 0]
+                own = np.eye(len(self.actions))[action] * ~deferred[:, None]
+                deciding = (time % agent.hold == 0) | (own * ~allowed_in(seen, self.actions)).any(axis=1)
                 if deciding.any():
-                    chances[deciding] = agent.advise(seen if deciding.all() else seen[deciding])
+                    asked = seen.assign(**{PREVIOUS: action})
+                    own[deciding] = agent.advise(asked if deciding.all() else asked[deciding])
+                chances, deferred = or_usual_care(own, chances), ~own.any(axis=1)
             action = luck.choice(chances)
             step = self.advance(state, action, luck)
             yield time, seen, action, chances[np.arange(len(action)), action], step
             kept = going[luck.running]
             state, time, action, luck.running = step.state[kept], time + 1, action[kept], luck.running[kept]
+            deferred = deferred[kept]
 
 
 def _luck(episodes: int, seed: int) -> Luck:

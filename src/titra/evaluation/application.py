@@ -1,0 +1,89 @@
+"""One policy on a table's models: the arrays that the estimators take, and the values that they give."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from titra.arrays import Floats
+from titra.evaluation import estimators
+from titra.evaluation.estimators import Predictions, Ratios
+from titra.evaluation.intervals import Estimate
+from titra.evaluation.method import ADJUSTED, DOUBLY_ROBUST, FITTED, PER_DECISION
+from titra.evaluation.nuisance.bundle import Nuisance
+from titra.evaluation.nuisance.visits import Visits
+from titra.evaluation.target import Target
+from titra.evaluation.weights import Weights, effective, longest_affordable, ratios_of
+
+
+@dataclass(frozen=True, eq=False)
+class Application:
+    """Each part is worked out when it is first asked for, so a policy without support costs no fit.
+
+    Unless it is `solved`, the policy borrows usual care's action values, which is quicker and rougher.
+    """
+
+    nuisance: Nuisance
+    target: Target
+    solved: bool = True
+
+    @cached_property
+    def ratios(self) -> Ratios:
+        return ratios_of(self.nuisance.data, self.target.probabilities, self.target.defers, self.nuisance.treatment)
+
+    @cached_property
+    def visits(self) -> Visits:
+        return self.nuisance.visits(self.ratios.logged, self.target.since_decision)
+
+    @cached_property
+    def weights(self) -> dict[str, Weights]:
+        """By estimator."""
+        data, visits = self.nuisance.data, self.visits
+        ladder = Weights.ladder(data, self.ratios, visits.relative, self.nuisance.base)
+        fitted = Weights(visits.all, 0.0, effective(data, visits.all, self.ratios), 1.0)
+        return {ADJUSTED: longest_affordable(ladder), FITTED: fitted, DOUBLY_ROBUST: ladder[0], PER_DECISION: ladder[0]}
+
+    @cached_property
+    def _predictions(self) -> Predictions:
+        if self.target.defers.all():
+            return self.nuisance.usual_predictions
+        return self.nuisance.outcomes.predictions(self.target.probabilities, solve=self.solved)
+
+    def _residuals(self, predicted: Predictions) -> tuple[Floats, Floats]:
+        """e_t and D_t."""
+        data, (followed, onward), discount = self.nuisance.data, self.nuisance.follow_up, self.nuisance.discount
+        errors = estimators.residuals(data, data.reward, predicted, onward, discount)
+        return errors, estimators.residuals_ahead(data, errors, followed, discount)
+
+    @cached_property
+    def _errors(self) -> tuple[Floats, Floats, Floats]:
+        """e_t, D_t and B_t."""
+        errors, ahead = self._residuals(self._predictions)
+        return errors, ahead, self.nuisance.prognosis.expected(ahead)
+
+    def surprises(self, estimator: str) -> Floats:
+        """What each row's action answers for: the next row's residual, or all that followed."""
+        errors, ahead, expected = self._errors
+        return errors if estimator == FITTED else ahead - expected
+
+    def value(self, estimator: str) -> Estimate:
+        """Where nothing shows what follows a row, its future may be as far off as one return is from another."""
+        return self._value(estimator).with_unseen(self.visits.unknown**2 * 2 * float(self.nuisance.returns.var()))
+
+    def _value(self, estimator: str) -> Estimate:
+        data, weight, start = self.nuisance.data, self.weights[estimator].rows, self._predictions.policy
+        errors, ahead, expected = self._errors
+        if estimator == FITTED:
+            return estimators.fitted_value(data, start, errors, weight, self.ratios)
+        if estimator == PER_DECISION:
+            # It has no model of the actions. It only centres each step's returns, as self-normalising does.
+            after = weight * self.ratios.logged + 1e-300
+            start = (np.bincount(data.step, after * self.nuisance.returns) / np.bincount(data.step, after))[data.step]
+            ahead, expected = self._residuals(Predictions(start, start, self._predictions.following))[1], 0 * start
+        estimate = estimators.history_adjusted(data, start, ahead, expected, weight, self.ratios)
+        if self.visits.beyond:
+            # Past all follow-up only the model speaks, and its errors there are taken to be those within it.
+            estimate += estimators.fitted_value(
+                data, 0 * start, errors, self.visits.beyond * self.visits.all, self.ratios
+            )
+        return estimate

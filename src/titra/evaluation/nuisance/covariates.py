@@ -1,0 +1,102 @@
+"""What the models see of each row: the row itself, and a summary of the rows before it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from titra.arrays import Flags, Floats, Integers
+from titra.data.actions import one_hot
+from titra.data.encoding import Encoder
+from titra.data.trajectories import Trajectories
+from titra.evaluation.nuisance.terms import forward_selection
+from titra.learn import history
+from titra.learn.habit import previous_action_matters
+from titra.learn.history import Summary, previous_actions, summarise
+from titra.learn.linear import standardised
+from titra.learn.policy import with_restrictions
+
+MOST_SUMMARIES, _MOST_STAGES = 40, 100
+_ROWS_TO_SCREEN, _CELLS_TO_SCREEN = 15_000, 6_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Covariates:
+    """`x` is [rows, columns] with NaN where missing. Its first `present` columns are the row, and the rest the history.
+
+    The row includes the previous action if clinicians go by it, or the policy holds it. `doses` flags the columns that
+    sum up older actions. Rows are of one `kind` if they are at one stage, and have the same treatment running.
+    """
+
+    x: Floats
+    present: int
+    doses: Flags
+    kind: Integers
+
+    @classmethod
+    def of(cls, data: Trajectories, allowed: Flags, phase: Integers, returns: Floats) -> "Covariates":
+        """Every state column counts, also those that the policy ignores: any of them may confound."""
+        encoder = Encoder.fit(data)
+        state, actions = encoder.encode_all(data), len(data.actions)
+        parts = [with_restrictions(state, allowed, np.flatnonzero(~allowed.all(axis=0)).tolist())]
+        if held := bool(phase.any()):
+            parts.append(phase[:, None].astype("f"))
+        if running := held or previous_action_matters(data, parts[0]):
+            parts.append(previous_actions(data.action, data.step, actions))
+        row = np.hstack(parts, dtype=np.float32) if len(parts) > 1 else parts[0]
+        if data.lengths.max() == 1:
+            return cls(row, row.shape[1], np.zeros(row.shape[1], bool), np.zeros(len(data), int))
+
+        # Clinicians also saw how the last step went.
+        earned = np.where(data.step > 0, np.roll(data.reward, 1), 0).astype(np.float32)
+        readings = np.column_stack([state[:, : state.shape[1] - encoder.step], earned])
+        treatments = history.OF_TREATMENTS[int(running) :]
+        summaries = [Summary(history.STEP), Summary(history.UNCHANGED)][encoder.step :]
+        optional = [Summary(kind, code) for kind in treatments for code in range(actions)]
+        optional += [Summary(kind, at) for at in _changing(readings, data) for kind in history.OF_READINGS]
+        if len(optional) > MOST_SUMMARIES:
+            optional = _most_telling(optional, data, readings, row, returns)
+        summaries += optional
+        treated = _set_by_treatment(readings, data)
+        doses = [False] * row.shape[1] + [
+            treated[it.of] if it.kind in history.OF_READINGS else it.kind in (history.LATELY, history.TOTAL)
+            for it in summaries
+        ]
+        x = np.hstack([row, summarise(summaries, readings, data.action, data.step)])
+        kind = (data.step > 0) * (1 + np.roll(data.action, 1)) * (running or bool(treated[:-1].any()))
+        if data.staged:
+            # The first row is a stage of its own, however many rows share each later one.
+            stage = -(-data.step * _MOST_STAGES // max(data.lengths.max() - 1, _MOST_STAGES))
+            kind = np.unique(stage * (actions + 1) + kind, return_inverse=True)[1]
+        return cls(x, row.shape[1], np.array(doses), kind)
+
+
+def _changing(readings: Floats, data: Trajectories) -> list[int]:
+    """The columns that change within some episode. The others are their own history."""
+    high, low = (extreme.reduceat(readings, data.first) for extreme in (np.fmax, np.fmin))
+    missing = np.add.reduceat(np.isnan(readings), data.first, dtype=np.int32)
+    return np.flatnonzero(((high > low) | ((missing > 0) & (missing < data.lengths[:, None]))).any(axis=0)).tolist()
+
+
+def _set_by_treatment(readings: Floats, data: Trajectories) -> Flags:
+    """The columns that the previous action all but determines, such as the dose that is running."""
+    rows = np.flatnonzero(data.step > 0)
+    rows = rows[:: 1 + len(rows) // _ROWS_TO_SCREEN]
+    z, before = standardised(readings[rows], np.ones(len(rows))), one_hot(data.action[rows - 1], len(data.actions))
+    explained = np.sum((before.T @ z) ** 2 / np.maximum(before.sum(axis=0), 1)[:, None], axis=0)
+    return explained > 0.9 * np.sum(z**2, axis=0)
+
+
+def _most_telling(
+    summaries: list[Summary], data: Trajectories, readings: Floats, row: Floats, returns: Floats
+) -> list[Summary]:
+    """Those that add most to the row in a linear fit, half of them to the action and half to the return.
+
+    A confounder shows in both, so either half can catch it (double selection: Belloni, Chernozhukov and Hansen 2014).
+    """
+    wanted = min(_ROWS_TO_SCREEN, _CELLS_TO_SCREEN // (len(summaries) + row.shape[1]))
+    rows = np.flatnonzero(data.episode % (1 + len(data) // wanted) == 0)
+    candidates = summarise(summaries, readings[rows], data.action[rows], data.step[rows])
+    z = standardised(np.hstack([row[rows], candidates]), np.ones(len(rows)))
+    targets = one_hot(data.action[rows], len(data.actions)), returns[rows, None]
+    chosen = {at for target in targets for at in forward_selection(z, target, MOST_SUMMARIES // 2, row.shape[1])}
+    return [summaries[at - row.shape[1]] for at in sorted(chosen)]

@@ -1,0 +1,34 @@
+"""Whether clinicians go by the treatment that is already running, where the row does not show it."""
+
+import numpy as np
+
+from titra.arrays import Floats, Integers
+from titra.data.trajectories import Trajectories
+from titra.learn.behaviour import Calibration
+from titra.learn.held_out import FOLDS
+from titra.learn.history import previous_actions
+from titra.learn.neighbours import Sample
+
+_MOST_ROWS, _FEWEST_ROWS = 8_000, 50
+# Of the held-out log loss: in nats, and as a share.
+_LEAST_GAIN, _LEAST_SHARE = 0.02, 0.1
+
+
+def previous_action_matters(data: Trajectories, x: Floats) -> bool:
+    """Whether the previous action adds to the encoded rows `x` in predicting the actions of held-out patients."""
+    rng, actions = np.random.default_rng(0), len(data.actions)
+    rows = np.sort(rng.permutation(np.flatnonzero(data.step > 0))[:_MOST_ROWS])
+    if len(rows) < _FEWEST_ROWS or actions < 2:
+        return False
+    folds, anything = data.folds(FOLDS, rng)[rows], np.ones((len(rows), actions), bool)
+
+    def loss(features: Floats, label: Integers) -> float:
+        return Calibration.fit(Sample.of(features, label, actions), anything, folds, rng).best.log_loss
+
+    before, action = data.action[rows - 1], data.action[rows]
+    previous = previous_actions(np.column_stack([before, action]).ravel(), np.tile([0, 1], len(rows)), actions)[1::2]
+    alone = loss(x[rows], action)
+    if alone - loss(np.hstack([x[rows], previous]), action) < max(_LEAST_GAIN, _LEAST_SHARE * alone):
+        return False
+    # Trees find an indicator sooner than the columns that spell it out, but such a table needs no earlier rows.
+    return loss(x[rows], before) > 2 * _LEAST_GAIN
