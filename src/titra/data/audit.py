@@ -52,7 +52,7 @@ def _table_findings(data: Trajectories) -> list[Finding]:
         message = f"{copies:,} episodes repeat another patient's exactly, which flatters estimates. Delete the copies."
         found.append(Finding("warning", message))
     if censored := int((~data.ended).sum()):
-        message = f"{censored:,} of {data.episodes:,} episodes are censored. Fitted values complete them."
+        message = f"{censored:,} of {data.episodes:,} episodes are censored. Similar patients who stayed stand in for them."
         found.append(Finding("note", message))
     if data.staged:
         message = f"Episodes run to a fixed {data.lengths.max()} steps, so the step number joins the state."

@@ -17,9 +17,11 @@ Results = dict[str, Any]
 _MOST_CONSTANTS, _MOST_BARS = 4, 12
 
 
-def values(results: Results) -> Figure:
+def values(results: Results) -> Figure | None:
     """The policy against usual care and the baselines, and each one's paired difference."""
     baselines = results["baselines"]
+    if not any(it["value"] for it in (results, *baselines.values())):
+        return None
     constants = sorted(
         list(baselines)[2:], key=lambda name: -(baselines[name]["value"] or {"estimate": -np.inf})["estimate"]
     )
