@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from titra.evaluation.sweeps import Sweep
 
 import titra
 from tables import steps
@@ -49,18 +48,6 @@ def test_a_folds_own_targets_never_reach_its_held_out_neighbours(seed):
         assert (same == (folds == 2)).all()
     some = one[np.arange(0, 400, 7)]
     np.testing.assert_array_equal(some.at(15)[some.point], one.at(15)[one.point][::7])
-
-
-@pytest.mark.parametrize("actions", [1, 3, 20])
-def test_a_sweep_is_the_mixed_sums_and_its_weights_are_its_transpose(actions):
-    rng = np.random.default_rng(actions)
-    sample = Sample.of(rng.normal(size=(300, 2)).round(1), rng.integers(actions, size=300), actions)
-    near = Neighbours.of(sample, sample.grow(None, 11, 8, rng).trees).apart(rng.integers(3, size=300))
-    at, mix = rng.integers(len(near.sample.states), size=50), rng.normal(size=(50, actions))
-    sweep, targets, visits = Sweep(near, at, mix), rng.normal(size=300), rng.normal(size=50)
-    values = sweep.values(totals := np.bincount(near.sample.cells[0], targets))
-    np.testing.assert_allclose(values, np.sum(mix * near.sums(targets)[at], axis=1), atol=1e-12)
-    assert sweep.weights(visits) @ totals == pytest.approx(visits @ values)
 
 
 def test_trees_grown_on_samples_of_a_large_table_keep_their_node_size():

@@ -9,7 +9,6 @@ import pytest
 
 import titra
 from titra.data import reading
-from titra.evaluation import modelling
 from titra.learn import bellman, neighbours
 from titra.learn.neighbours import Sample
 from titra.synthetic import Dosing, following
@@ -19,7 +18,6 @@ from titra.synthetic import Dosing, following
 def as_large(monkeypatch):
     for module in bellman, neighbours, reading:
         monkeypatch.setattr(module, "MANY_ROWS", 0)
-    monkeypatch.setattr(modelling, "_MOST_LEAF_VISITS", 0)
 
 
 def test_sweeps_remembered_in_single_precision_reach_the_exact_values(as_large):
