@@ -135,14 +135,11 @@ def test_the_threshold_is_relative_to_the_likeliest_allowed_action():
 def test_a_stored_file_opens_and_gives_its_advice(method):
     stored = titra.load(STORED / f"format-3-{method}.titra")
     expected = pd.read_csv(STORED / f"format-3-{method}.csv")
-    pd.testing.assert_frame_equal(stored.recommend(STORED / "simulated.csv"), expected, check_dtype=False)
+    pd.testing.assert_frame_equal(
+        stored.recommend(STORED / "simulated.csv")[list(expected)], expected, check_dtype=False
+    )
     with pytest.raises(titra.SeenPatientsError):
         titra.evaluate(stored, titra.read(STORED / "simulated.csv"))
-
-
-@pytest.mark.parametrize("name", ["1-fqi", "2-actor", "2-two-actors", "3-cql", "3-bcq"])
-def test_a_policy_is_written_in_the_oldest_format_that_holds_it(name):
-    assert rf"{{\"format\": {name[0]},".encode() in to_bytes(titra.load(STORED / f"format-{name}.titra"))
 
 
 @pytest.mark.parametrize(

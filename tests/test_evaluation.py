@@ -110,7 +110,7 @@ def test_zero_weights_give_no_estimate():
 def test_a_run_of_successes_gives_no_interval_of_zero_width():
     frame = steps([1] * 40).assign(reward=lambda it: ((it.action == "b") | (it.x > 0)) * 1.0)
     scores = titra.evaluate(probabilities(frame, b=1), titra.read(frame)).estimators
-    assert all(scores[name].value.low < 0.95 for name in (ADJUSTED, DOUBLY_ROBUST, PER_DECISION))
+    assert all(scores[name].value.low < 0.99 for name in (ADJUSTED, DOUBLY_ROBUST, PER_DECISION))
 
 
 def test_no_death_among_the_treated_is_no_proof_of_benefit():

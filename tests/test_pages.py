@@ -31,7 +31,7 @@ def ward(stays, seed):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     path = tmp_path_factory.mktemp("pages")
-    candidates = [titra.FittedQ(trees=10, iterations=10), titra.Cloning(trees=10)]
+    candidates = [titra.FittedQ(trees=10, iterations=10), titra.FittedQ(trees=10, iterations=10, caution=1)]
     result = titra.run_study(ward(300, 0), candidates=candidates, subgroups=["unit", "=SUM(A1)"])
     result.save(path / "study")
     titra.evaluate(result.policy, ward(100, 1)).save(path / "evaluation")

@@ -36,7 +36,7 @@ def test_the_confounder_that_made_a_gain_is_strong_enough_to_erase_it(sign):
 
 
 def test_each_subgroup_gets_its_own_gain():
-    frame = sign_task(900, seed=1, length=1).assign(site=lambda it: np.where(it.episode < 4, "tiny", "main"))
+    frame = sign_task(900, length=1).assign(site=lambda it: np.where(it.episode < 4, "tiny", "main"))
     result = titra.evaluate(probabilities(frame, b=1), titra.read(frame), subgroups=["X:0", "site"])
     found = {(it["column"], it["group"]): it for it in result.subgroups}
     assert [(*key, it["verdict"]) for key, it in found.items()] == [

@@ -1,9 +1,11 @@
+import numpy as np
 import pandas as pd
 import pytest
 
 import titra
 from tables import chain, sign_task, steps
-from titra.evaluation.target import Target
+from titra.data.copies import agreements_needed, beyond_chance, met_again, too_often
+from titra.evaluation.evaluate import require_applicable
 from titra.synthetic import FiniteProcess
 
 
@@ -13,7 +15,7 @@ def fitted(frame):
 
 def refused(policy, frame):
     try:
-        Target.of_policy(policy, titra.read(frame))
+        require_applicable(policy, titra.read(frame))
     except titra.SeenPatientsError:
         return True
     return False
@@ -72,14 +74,90 @@ def test_alternating_allocation_is_no_match():
     assert not refused(fitted(trial(0)), trial(1))
 
 
-def test_a_study_names_episodes_that_appear_twice():
+@pytest.mark.parametrize("kind", ["continuous", "one row each"])
+@pytest.mark.parametrize("digits", [4, 2])
+def test_rounding_does_not_make_new_patients(kind, digits):
+    def wider(seed):
+        return MAKERS[kind](seed).assign(
+            **{name: lambda it, at=at: np.sin(at * 99 * it.x) for at, name in enumerate("uvw", 1)}
+        )
+
+    policy = fitted(wider(0))
+    assert refused(policy, renamed(wider(0)).round(digits))
+    assert not any(refused(policy, wider(seed).round(digits)) for seed in range(2, 12))
+
+
+def test_a_few_rounded_patients_are_known_by_their_identifiers():
+    train, new = MAKERS["continuous"](0), renamed(MAKERS["continuous"](2))
+    assert refused(fitted(train), pd.concat([new, train[train.episode < 12].round(3)]))
+
+
+def test_nor_does_shortening():
     frame = MAKERS["continuous"](0)
-    assert "20 episodes repeat" in titra.read(pd.concat([frame, renamed(frame[:120])])).findings[0].message
-    # With one copy, the study stops whenever the two fall on different sides of a split.
-    data = titra.read(pd.concat([frame, renamed(frame[:6])]))
-    seed = next(it for it in range(50) if len({"0", "new0"} & set(data.split(0.3, it)[1].episode_ids)) == 1)
-    with pytest.raises(titra.TableError, match="appear twice"):
-        titra.run_study(data, candidates=[titra.Cloning()], test_share=0.3, seed=seed)
-    with pytest.raises(titra.TableError, match="appear twice"):
-        for seed in range(10):
-            titra.run_study(data, candidates=[titra.Cloning()], seed=seed)
+    assert refused(fitted(frame), renamed(frame[frame.time < 4]).assign(terminal=lambda it: it.time == 3))
+
+
+def stops(frame):
+    return [it.message for it in titra.read(frame).findings if it.level == "stop"]
+
+
+def discrete(seed, episodes=1_500):
+    """Stable patients with a fixed regimen repeat whole episodes, which no Markov chain would expect."""
+    rng = np.random.default_rng(seed)
+    frame = steps(rng.integers(1, 9, episodes), seed)
+    stable = (rng.random(episodes) < 0.3)[frame.episode]
+    return frame.assign(
+        x=np.where(stable, 0, rng.integers(3, size=len(frame))),
+        age=rng.integers(60, 70, episodes)[frame.episode],
+        action=np.where(stable, "a", frame.action),
+        reward=frame.terminal * (stable | (rng.random(len(frame)) < 0.9)),
+    )
+
+
+@pytest.mark.parametrize(("copied", "times"), [(1, 1), (20, 1), (200, 1), (200, 9)])
+def test_copies_stop_a_study_and_are_named(copied, times):
+    frame = MAKERS["continuous"](0)
+    copies = [
+        frame[frame.episode < copied].assign(episode=lambda it, at=at: it.episode + 1_000 * at)
+        for at in range(1, times + 1)
+    ]
+    with pytest.raises(titra.TableError, match=f"{copied * times:,} episodes repeat.*'0' and '1000'"):
+        titra.run_study(titra.read(pd.concat([frame, *copies])))
+
+
+def test_copies_under_one_patient_are_that_patients_own_affair():
+    frame = MAKERS["continuous"](0).assign(patient=lambda it: it.episode)
+    assert not stops(pd.concat([frame, renamed(frame)]))
+
+
+def test_rounded_and_discrete_copies_are_found_too():
+    frame = MAKERS["continuous"](0)
+    assert stops(pd.concat([frame, renamed(frame).round(2)]))
+    assert stops(pd.concat([discrete(0), renamed(discrete(0))]))
+
+
+@pytest.mark.parametrize(
+    "make", [discrete, lambda seed: sign_task(3_000, seed, 1).round({"x": 2, "reward": 0}), *MAKERS.values()]
+)
+def test_chance_repeats_are_no_copies(make):
+    assert not any(stops(make(seed)) for seed in range(8))
+    policy = fitted(make(0))
+    assert not any(refused(policy, make(seed)) for seed in range(2, 8))
+
+
+def test_the_rule_by_hand():
+    # At twice the expected 1e-7, one match comes 2 times in 10 million, and at twice 1e-6, 2 times in a million.
+    assert (beyond_chance(1, 1e-7), beyond_chance(1, 1e-6), beyond_chance(150, 100)) == (True, False, False)
+    assert agreements_needed(0.1, 1_000) == 10
+
+
+@pytest.mark.parametrize("kinds", [30, 300, 3_000, 300_000])
+def test_independent_draws_never_pass_for_copies(kinds):
+    rng = np.random.default_rng(kinds)
+    for _ in range(30):
+        one, other = (
+            rng.choice(kinds, 1_000, p=rng.dirichlet(np.full(kinds, 10.0 ** rng.integers(-1, 3)))) for _ in "ab"
+        )
+        assert not too_often(one, np.zeros(1_000)).any()
+        assert not met_again(one, other)
+        assert not met_again(one[:900], one[900:])

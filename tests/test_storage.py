@@ -36,7 +36,7 @@ def test_an_old_file_opens_and_gives_its_advice(name):
     stored = titra.load(STORED / f"format-{name}.titra")
     expected = pd.read_csv(STORED / f"format-{name}.csv")
     advice = stored.recommend(STORED / "simulated.csv")
-    assert not advice.pop("defer").any()
+    assert not advice.pop("defer").any() | advice.pop("outside").any()
     pd.testing.assert_frame_equal(advice, expected, check_dtype=False)
     with pytest.raises(titra.SeenPatientsError):
         titra.evaluate(stored, titra.read(STORED / "simulated.csv"))
@@ -110,12 +110,23 @@ def test_a_file_of_format_4_opens_and_gives_its_advice(name):
     stored, expected = titra.load(STORED / f"format-4-{name}.titra"), pd.read_csv(STORED / f"format-4-{name}.csv")
     advice = stored.recommend(STORED / "simulated-habits.csv")
     assert stored.needs_previous
+    habits = pd.read_csv(STORED / "simulated-habits.csv")
+    with pytest.raises(titra.TableError, match="'x' runs from"):
+        stored.recommend(habits.assign(x=habits.x + 100))
+    with pytest.raises(titra.TableError, match="began at time 0"):
+        stored.recommend(habits[habits.time > 1])
+    with pytest.raises(titra.SeenPatientsError):
+        titra.evaluate(stored, titra.read(habits.round({"x": 1})))
     pd.testing.assert_frame_equal(advice.fillna(""), expected.astype({"action": "str"}).fillna(""), check_dtype=False)
 
 
-def test_a_policy_is_written_in_the_oldest_format_that_holds_it(policy, frame):
-    assert rb"{\"format\": 4," in to_bytes(policy)
-    assert rb"{\"format\": 1," in to_bytes(titra.Cloning(trees=2).fit(titra.read(frame)))
+@pytest.mark.parametrize("name", ["1-fqi", "2-two-actors", "3-bcq"])
+def test_an_old_policy_is_saved_again_in_the_newest_format(name, tmp_path):
+    old = titra.load(STORED / f"format-{name}.titra")
+    old.save(tmp_path / "p")
+    assert rb"{\"format\": 4," in (tmp_path / "p").read_bytes()
+    advice = (it.recommend(STORED / "simulated.csv") for it in (old, titra.load(tmp_path / "p")))
+    pd.testing.assert_frame_equal(*advice)
 
 
 def test_a_later_format_asks_for_an_upgrade(tmp_path):

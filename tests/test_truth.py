@@ -42,7 +42,7 @@ def record(value=None, **fields):
 
 
 def test_intervals_hold_the_truth_and_verdicts_follow_it(tmp_path):
-    status, records = run(tmp_path, "--processes no-effect trial censored --kinds fixed --sizes 300 --repeats 12")
+    status, records = run(tmp_path, "--processes no-effect trial censored --kinds fixed --sizes 500 --repeats 12")
     runs = headlines(records)
     assert (status, len(runs)) == (0, 36)
     assert runs["answered"].mean() > 0.9

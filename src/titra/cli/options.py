@@ -20,13 +20,17 @@ Seed = Annotated[int, Option(help="The same seed gives the same result.")]
 Jobs = Annotated[int | None, Option(help="Threads. Default: every core.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to spread a study's fits over.")]
 Discount = Annotated[
-    float | None, Option(help="For each row. Default: 1 if rewards fall only on terminal rows, else 0.99.")
+    float | None,
+    Option(help="For each row's usual time. Default: 1 if rewards fall only on terminal rows, else 0.99."),
 ]
 Subgroups = Annotated[
     list[str] | None, Option(metavar="A,B:65", help="Also estimate the gain within these state columns' groups.")
 ]
 Assume = Annotated[
     str | None, Option(metavar="markov", help="Vouch that a row holds all that matters, for a narrower interval.")
+]
+AllowShift = Annotated[
+    list[str] | None, Option(metavar="A,B", help="These columns may differ as a whole from the policy's table.")
 ]
 Episode = Annotated[str, Option(metavar="COLUMN", help="One course of treatment.")]
 Time = Annotated[str, Option(metavar="COLUMN", help="Orders the rows of an episode.")]

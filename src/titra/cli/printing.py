@@ -27,9 +27,10 @@ def _table(headings: list[str], rows: list[list[str]]) -> None:
 
 
 def audit(about: dict[str, Any]) -> None:
+    discount = "none" if about["default_discount"] is None else f"{about['default_discount']:g}"
     say(
         f"{about['rows']:,} rows, {about['episodes']:,} episodes ({about['censored']:,} censored), "
-        f"{about['patients']:,} patients. Default discount: {about['default_discount']:g}."
+        f"{about['patients']:,} patients. Default discount: {discount}."
     )
     _table(["Role", "Column"], [[role, name] for role, name in about["roles"].items()])
     _table(

@@ -10,6 +10,7 @@ from titra.atomic import require_free
 from titra.cli import printing
 from titra.cli.config import repeatable
 from titra.cli.options import (
+    AllowShift,
     Assume,
     Columns,
     Discount,
@@ -120,6 +121,7 @@ def evaluate(
     policy: Annotated[Path | None, Option(metavar="FILE", help="A stored policy.")] = None,
     probabilities: Annotated[Path | None, Option(metavar="FILE", help="A table as recommend writes.")] = None,
     discount: Annotated[float | None, Option(help="Default: the policy's, or else the table's.")] = None,
+    allow_shift: AllowShift = None,
     subgroups: Subgroups = None,
     assume: Assume = None,
     seed: Seed = 0,
@@ -132,7 +134,15 @@ def evaluate(
     require_free([out / name for name in FILES[:2]], table, policy, probabilities)
     scored, data = titra.load(policy) if policy else probabilities, columns.read(table)
     printing.findings(data, "warning")
-    result = titra.evaluate(scored, data, subgroups=subgroups or (), discount=discount, assume=assume, seed=seed)
+    result = titra.evaluate(
+        scored,
+        data,
+        subgroups=subgroups or (),
+        discount=discount,
+        allow_shift=allow_shift or (),
+        assume=assume,
+        seed=seed,
+    )
     result.save(out)
     printing.result(result, out / "report.html")
 
@@ -146,6 +156,7 @@ def recommend(
     time: Time = "time",
     action: Annotated[str, Option(metavar="COLUMN", help="What was done, if the policy goes by it.")] = "action",
     bins: Annotated[str | None, Option(metavar="0,20,40", help="The edges that this dose was cut at.")] = None,
+    allow_shift: AllowShift = None,
 ) -> None:
     """Write a policy's advice for each row. The table needs episode, time and the state."""
     from titra.data.files import require_table_ending, write_table
@@ -153,7 +164,9 @@ def recommend(
     require_table_ending(out)
     require_free([out], policy, table)
     edges = None if bins is None else numbers("--bins", bins, float)
-    advice = titra.load(policy).recommend(table, episode=episode, time=time, action=action, bins=edges)
+    advice = titra.load(policy).recommend(
+        table, episode=episode, time=time, action=action, bins=edges, allow_shift=allow_shift or ()
+    )
     write_table(advice, out)
     printing.say(f"Wrote advice for {len(advice):,} rows to {out}.")
     if left := int(advice["defer"].sum()):

@@ -1,6 +1,7 @@
 """Action labels, and the columns that are named after them."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from hashlib import blake2b
 from itertools import pairwise
 
 import numpy as np
@@ -24,6 +25,13 @@ def positions(labels: Iterable[object], among: Sequence[Label]) -> Integers:
     """Where each label stands in `among`, or -1."""
     index = {action_key(label): position for position, label in enumerate(among)}
     return np.array([index.get(action_key(label), -1) for label in labels], np.int32)
+
+
+def action_hashes(labels: Sequence[Label]) -> Integers:
+    """Stored fingerprints depend on these."""
+    return np.frombuffer(
+        b"".join(blake2b(str(action_key(it)).encode(), digest_size=8).digest() for it in labels), "<u8"
+    )
 
 
 def one_hot(codes: Integers, actions: int) -> Flags:

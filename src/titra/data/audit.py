@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 
 from titra.data.actions import positions
+from titra.data.copies import copied_episodes
+from titra.data.disclosure import FEWEST_PATIENTS, Shared
 from titra.data.encoding import MAX_LEVELS, common_levels, merged_spellings
 from titra.data.leaks import leaks
 from titra.data.names import MONTHS, listing
+from titra.data.timing import gaps_follow_the_action
 from titra.data.trajectories import Finding, Trajectories
 from titra.parallel import parallel_map
 
@@ -48,11 +51,19 @@ def _table_findings(data: Trajectories) -> list[Finding]:
     if len(unmatched):
         names = listing([f"allowed_{label}" for label in unmatched])
         found.append(Finding("warning", f"No logged action matches {names}. Check the spelling."))
-    if copies := _copied_episodes(data):
-        message = f"{copies:,} episodes repeat another patient's exactly, which flatters estimates. Delete the copies."
-        found.append(Finding("warning", message))
+    if copies := copied_episodes(data):
+        named = "; ".join(" and ".join(map(repr, it[:4])) for it in copies[:3]) + "; and so on" * (len(copies) > 3)
+        message = (
+            f"{sum(map(len, copies)) - len(copies):,} episodes repeat another patient's, beyond what chance would: "
+            f"{named}. Copies flatter estimates. Delete them, or name a column that they share with --patient."
+        )
+        found.append(Finding("stop", message))
+    if data.patients < FEWEST_PATIENTS:
+        message = f"With under {FEWEST_PATIENTS} patients there is no estimate, and a policy describes those few."
+        found.append(Finding("note", message))
+    found += _timing_findings(data)
     if censored := int((~data.ended).sum()):
-        message = f"{censored:,} of {data.episodes:,} episodes are censored. Similar patients who stayed stand in for them."
+        message = f"{censored:,} of {data.episodes:,} episodes are censored. Similar patients stand in for them."
         found.append(Finding("note", message))
     if data.staged:
         message = f"Episodes run to a fixed {data.lengths.max()} steps, so the step number joins the state."
@@ -64,13 +75,18 @@ def _table_findings(data: Trajectories) -> list[Finding]:
     return found
 
 
-def _copied_episodes(data: Trajectories) -> int:
-    """Only where episodes start in states of their own. Discrete data repeat by chance."""
-    rows = pd.util.hash_pandas_object(pd.concat([data.state, pd.Series(data.action)], axis=1), index=False).to_numpy()
-    if len(pd.unique(rows[data.first])) < 0.8 * data.episodes:
-        return 0
-    episodes = pd.DataFrame({"content": np.add.reduceat(rows, data.first), "patient": data.patient})
-    return int(episodes[data.lengths > 2].drop_duplicates()["content"].duplicated().sum())
+def _timing_findings(data: Trajectories) -> list[Finding]:
+    if data.usual_gap is None:
+        return []
+    message = "The time between rows varies. A discount is for the median gap, and the estimate adjusts for the gaps."
+    found = [Finding("note", message)]
+    if data.reward[~data.terminal].any() and gaps_follow_the_action(data):
+        message = (
+            "Rows last longer after some actions than after others, so a reward for each row would favour the action "
+            "with more rows. Check that each reward is the total for the time until the next row."
+        )
+        found.append(Finding("warning", message))
+    return found
 
 
 def _column_findings(data: Trajectories, name: str, vouched: bool, coded: bool) -> list[Finding]:
@@ -118,6 +134,7 @@ def describe(data: Trajectories) -> dict[str, Any]:
         "patients": data.patients,
         "censored": int((~data.ended).sum()),
         "median_length": float(np.median(data.lengths)),
+        "even_gaps": data.usual_gap is None,
         "default_discount": data.default_discount,
         "roles": dict(data.roles),
         "actions": [
@@ -126,19 +143,18 @@ def describe(data: Trajectories) -> dict[str, Any]:
                 data.actions, np.bincount(data.action), (~data.allowed).sum(axis=0), strict=True
             )
         ],
-        "state": [_describe_column(name, column) for name, column in data.state.items()],
+        "state": [_describe_column(name, column, data) for name, column in data.state.items()],
         "findings": [finding._asdict() for finding in data.findings],
         "sha256": data.digest,
     }
 
 
-def _describe_column(name: str, column: pd.Series) -> dict[str, Any]:
+def _describe_column(name: str, column: pd.Series, data: Trajectories) -> dict[str, Any]:
+    kind, summary = "numbers", ""
     if isinstance(column.dtype, pd.CategoricalDtype):
         kind, summary = "categories", f"{merged_spellings(column).nunique():,} levels"
-    elif column.count() < 20:
-        # The quartiles of a handful of values would be those values.
-        kind, summary = "numbers", ""
-    else:
-        low, median, high = column.quantile([0.25, 0.5, 0.75])
-        kind, summary = "numbers", f"{median:.4g} ({low:.4g} to {high:.4g})"
+    elif shared := Shared.of(column.to_numpy(), data.row_patient):
+        low, median, high = quartiles = column.quantile([0.25, 0.5, 0.75]).to_numpy()
+        shown = shared.holds(quartiles)
+        summary = f"{median:.4g}" * int(shown[1]) + f" ({low:.4g} to {high:.4g})" * int(shown.all())
     return {"name": name, "kind": kind, "missing": float(column.isna().mean()), "summary": summary}

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from titra.arrays import Flags, Floats, Integers
+from titra.data.disclosure import FEWEST_PATIENTS, patients_by
 from titra.data.names import level_key, listing, name_key, value_key
 from titra.data.trajectories import Trajectories
 from titra.errors import DataWarning, TableError
@@ -14,15 +15,13 @@ from titra.errors import DataWarning, TableError
 MAX_LEVELS = 1_000
 # With more levels than this a column is one ranked code, which trees can still cut down to a single level.
 _MOST_INDICATORS = 32
-_FEWEST_PATIENTS = 5
 
 
 def common_levels(column: pd.Series, data: Trajectories) -> tuple[Flags, Integers]:
     """Which levels enough patients share that naming them identifies nobody, and how many patients have each."""
-    codes = column.cat.codes.to_numpy().astype(np.int64)
-    pairs = pd.unique((codes * data.patients + data.row_patient)[codes >= 0])
-    patients = np.bincount(pairs // data.patients, minlength=len(column.cat.categories))
-    return patients >= min(_FEWEST_PATIENTS, data.patients / 2), patients
+    patients = patients_by(column.cat.codes.to_numpy(), data.row_patient, len(column.cat.categories))
+    # All that is learned from fewer patients describes them, so the levels that most of them have add nothing.
+    return patients >= (FEWEST_PATIENTS if data.patients >= FEWEST_PATIENTS else data.patients / 2), patients
 
 
 def merged_spellings(column: pd.Series) -> pd.Series:
@@ -86,13 +85,15 @@ class Encoder:
     step: bool
 
     @classmethod
-    def fit(cls, data: Trajectories) -> "Encoder":
+    def fit(cls, data: Trajectories, *, every_level: bool = False) -> "Encoder":
+        """Rare levels are pooled and unnamed. A model that is never stored or shown may have `every_level`."""
         columns = []
         for name, column in data.state.items():
             if column.isna().all():
                 columns.append(StateColumn(name, ()))
             elif isinstance(column.dtype, pd.CategoricalDtype):
                 common, patients = common_levels(merged := merged_spellings(column), data)
+                common |= every_level & (patients > 0)
                 ranked = [code for code in np.argsort(-patients, kind="stable") if common[code]]
                 levels, any_case = merged.cat.categories, merged.cat.categories.map(level_key).is_unique
                 columns.append(StateColumn(name, tuple(levels[ranked]), not common.all(), any_case))

@@ -9,6 +9,9 @@ from titra.arrays import Array, Floats, Integers
 from titra.data.cells import labels, moments, whole
 from titra.data.table import Table
 
+# Gaps between rows are even within this ratio, as months are, and days when the clocks change.
+EVEN = 1.25
+
 
 @dataclass(frozen=True)
 class Order:
@@ -45,9 +48,15 @@ def put_in_order(table: Table, episode: str, time: str) -> Order:
     codes, ids = ranked_labels(table, episode, "episode")
     moment, *other = moments(table, time)
     rows = np.lexsort((moment, codes))
+    offsets, doubt = np.append(0, np.cumsum(np.bincount(codes))), "could be day first or month first, and the"
     if other and (differs := rows != np.lexsort((other[0], codes))).any():
-        problem = "could be day first or month first, and the order of the rows depends on it."
+        problem = f"{doubt} order of the rows depends on it."
         table.fail(time, rows[differs.argmax()], f"{problem} Write the dates as 2024-03-31.")
+    if other and usual_gap(moment[rows], offsets) is not None:
+        if usual_gap(other[0][rows], offsets) is not None:
+            problem = f"{doubt} time between rows depends on it."
+            table.fail(time, int(np.argmax(moment != other[0])), f"{problem} Write the dates as 2024-03-31.")
+        moment = other[0]
     repeated = np.flatnonzero((np.diff(codes[rows]) == 0) & (np.diff(moment[rows]) == 0))
     if len(repeated):
         first, second = rows[repeated[0] : repeated[0] + 2]
@@ -57,7 +66,15 @@ def put_in_order(table: Table, episode: str, time: str) -> Order:
             f"repeats the time of row {table.row_numbers[first]} in episode {ids[codes[first]]!r}. "
             "Keep one row for each episode and time.",
         )
-    return Order(rows, np.append(0, np.cumsum(np.bincount(codes))), ids, moment[rows], episode, time)
+    return Order(rows, offsets, ids, moment[rows], episode, time)
+
+
+def usual_gap(time: Floats, offsets: Integers) -> float | None:
+    """The median time from a row to the next one of its episode, or None if rows are evenly spaced."""
+    gaps = np.delete(np.diff(time), offsets[1:-1] - 1)
+    if not len(gaps) or gaps.max() <= EVEN * gaps.min():
+        return None
+    return float(np.quantile(gaps, 0.5, method="lower"))
 
 
 def steps(offsets: Integers) -> Integers:

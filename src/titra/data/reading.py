@@ -15,8 +15,9 @@ from titra.data.actions import columns_for_actions, positions, read_actions, rea
 from titra.data.audit import audit
 from titra.data.files import load_table
 from titra.data.names import listing, name_key
-from titra.data.ordering import Order, ordering_columns, put_in_order, ranked_labels
+from titra.data.ordering import Order, ordering_columns, put_in_order, ranked_labels, usual_gap
 from titra.data.table import Table
+from titra.data.timing import gaps_follow_the_action
 from titra.data.trajectories import Finding, Trajectories
 from titra.errors import SettingError, TableError
 from titra.parallel import parallel_map
@@ -97,9 +98,13 @@ def read(
         ended=ended,
         patient=_patients(table, roles["patient"], order) if "patient" in roles else np.arange(len(ended)),
         staged=bool(lengths.max() > 1 and np.mean(ended & (lengths == lengths.max())) > 0.5),
+        usual_gap=usual_gap(order.time, order.offsets),
         default_discount=1.0 if ended.any() and not ongoing.any() else 0.99,
         roles=roles,
     )
+    if ongoing.any() and gaps_follow_the_action(data):
+        # Even a discount by time would favour one action, by whether a reward is due at its gap's start or throughout.
+        data = replace(data, default_discount=1.0 if ended.mean() > 0.5 else None)
     for label, code in zip(data.allowed_columns, positions(data.allowed_columns, actions), strict=True):
         if (barred := (data.action == code) & ~data.allowed_columns[label]).any():
             problem = "marks the action that was taken in that row as impossible. Correct one of the two."

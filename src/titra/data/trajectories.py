@@ -29,6 +29,7 @@ class Trajectories:
     """A table that has been understood and checked. `titra.read` makes one.
 
     Rows are in order of episode and time, and episode e is the rows from `offsets[e]` to `offsets[e + 1]`.
+    `usual_gap` is the median time between rows, and None if they are evenly spaced. A discount is for that long.
     """
 
     source: str
@@ -47,7 +48,8 @@ class Trajectories:
     patient: Integers
     # Of the table that was read, also in its parts.
     staged: bool
-    default_discount: float
+    usual_gap: float | None
+    default_discount: float | None
     roles: Mapping[str, str]
     findings: tuple[Finding, ...] = ()
 
@@ -101,6 +103,24 @@ class Trajectories:
         return self.patient[self.episode]
 
     @cached_property
+    def elapsed(self) -> Array:
+        """The time since the episode's first row, in usual gaps."""
+        return (
+            self.step if self.usual_gap is None else (self.time - self.time[self.first][self.episode]) / self.usual_gap
+        )
+
+    @cached_property
+    def durations(self) -> Floats:
+        """The time to the next row, in usual gaps. A last row lasts as long as others of its action do on average."""
+        lasts, goes_on = np.diff(self.elapsed, append=0.0), np.roll(self.step, -1) > 0
+        total, count = (np.bincount(self.action, it * goes_on) for it in (lasts, 1.0))
+        return np.where(goes_on, lasts, np.where(count > 0, total / np.maximum(count, 1), 1)[self.action])
+
+    def discounts(self, discount: float) -> Floats:
+        """From each row to the next."""
+        return np.broadcast_to(discount, len(self)) if self.usual_gap is None else discount**self.durations
+
+    @cached_property
     def terminal(self) -> Flags:
         rows = np.zeros(len(self), bool)
         rows[self.last[self.ended]] = True
@@ -120,6 +140,12 @@ class Trajectories:
     def discount(self, chosen: float | None = None) -> float:
         """The discount to use: the chosen one if it suits these data, or else the default."""
         discount = self.default_discount if chosen is None else chosen
+        if discount is None:
+            raise SettingError(
+                f"{self.source}: rows last longer after some actions than after others, and most episodes are "
+                "censored. So the result would turn on how rewards are discounted. Space the rows evenly. Or, if "
+                f"every reward falls at the time of its row, choose a --discount for each {self.usual_gap:g} of time."
+            )
         require_discount(discount)
         if discount == 1 and not self.ended.any():
             raise SettingError(
@@ -134,8 +160,9 @@ class Trajectories:
         def most(reward: Floats) -> float:
             options = [reward[self.terminal].max(initial=-np.inf)]
             if not self.terminal.all():
-                ongoing = reward[~self.terminal].max()
-                options.append(ongoing / (1 - discount) if discount < 1 else np.inf if ongoing > 0 else -np.inf)
+                ongoing, kept = reward[~self.terminal], self.discounts(discount)[~self.terminal]
+                endless = np.inf if ongoing.max() > 0 else -np.inf
+                options.append(np.max(ongoing / np.maximum(1 - kept, 1e-300)) if discount < 1 else endless)
             return float(max(options))
 
         return -most(-self.reward), most(self.reward)
@@ -185,7 +212,8 @@ class Trajectories:
             repr(([str(label) for label in self.actions], list(map(name_key, self.state)))).encode()
         )
         parts = [self.action, self.reward, self.offsets, self.ended, self.patient, self.allowed]
-        for part in parts if self.propensity is None else [*parts, self.propensity]:
+        parts += [] if self.propensity is None else [self.propensity]
+        for part in parts if self.usual_gap is None else [*parts, self.elapsed]:
             digest.update(np.ascontiguousarray(part, np.float64).data)
         for _, column in self.state.items():
             digest.update(pd.util.hash_pandas_object(column, index=False).to_numpy().data)

@@ -45,7 +45,7 @@ class Pacing:
             "easing": self.easing and self.easing._asdict(),
         }
         arrays = forest_arrays("detector", self.detector.trees, self.detector.shares)
-        return replace(self.policy, use={"pacing": about}, use_arrays=arrays)
+        return replace(self.policy, scope=None, schedule=None, use={"pacing": about}, use_arrays=arrays)
 
     @classmethod
     def of(cls, policy: Policy, source: object = "The policy") -> "Pacing":

@@ -7,13 +7,14 @@ import pandas as pd
 
 from titra.arrays import Flags, Floats, Integers
 from titra.data.actions import allowed_matrix, one_hot
+from titra.data.disclosure import FEWEST_PATIENTS, Shared, patients_by
 from titra.data.encoding import common_levels, merged_spellings
 from titra.data.trajectories import Trajectories
 from titra.evaluation.cuts import AT_MOST, rounded, written
 from titra.evaluation.scoring import Scorer
 from titra.learn.policy import Policy
+from titra.learn.scope import Scope, Usual
 
-_FEWEST_IN_A_GROUP = 10
 _PROFILES = 3
 _ROWS_FOR_EDGES = 20_000
 _EDGES = np.array([0, 0.001, 0.005, 0.02, 0.05, 0.1, 0.25, 0.5, 1])
@@ -32,7 +33,8 @@ def overlap(scorer: Scorer) -> dict[str, Any]:
     tenth = np.minimum(behaviour.ravel() * 10, 9).astype(int)
     count, predicted, observed = (np.bincount(tenth, it) for it in (None, behaviour.ravel(), taken.ravel()))
     met = scorer.applied.weights[scorer.usual.method.leader].rows
-    shown, frequency = count >= 20, np.bincount(data.action) / len(data)
+    patients = patients_by(tenth, np.repeat(data.row_patient, behaviour.shape[1]))
+    shown, frequency = (count >= 20) & (patients >= FEWEST_PATIENTS), np.bincount(data.action) / len(data)
     return {
         "edges": _EDGES.tolist(),
         "policy": policy,
@@ -74,6 +76,32 @@ def drivers(policy: Policy, data: Trajectories, seed: int) -> list[dict[str, Any
     return sorted(found, key=lambda driver: -driver["change"])
 
 
+def shift(policy: Policy, data: Trajectories) -> dict[str, Any] | None:
+    """These patients beside those that the policy learned from, by each episode's first known readings."""
+    if not policy.scope:
+        return None
+    x = policy.encoder.encode_all(data)
+    outside, shifted = policy.scope.rows_outside(x), policy.scope.shifts(x, data.offsets)
+
+    def described(usual: Usual | None) -> dict[str, Any] | None:
+        return usual and {"quartiles": usual.quartiles, "missing_at_first": usual.missing[0]}
+
+    sides = zip(policy.encoder.columns, policy.scope.columns, Scope.of(data, policy.encoder, x).columns, strict=True)
+    columns = [
+        {
+            "column": column.name,
+            "kind": "numbers" if column.levels is None else "categories",
+            "learned": described(learned),
+            "here": described(here),
+            "outside": float(np.mean(outside.get(column.name, 0))),
+            "shifted": column.name in shifted,
+        }
+        for column, learned, here in sides
+        if learned
+    ]
+    return {"outside": float(policy.scope.outside(x).mean()), "columns": columns}
+
+
 def differences(scorer: Scorer) -> dict[str, Any]:
     """The two mixes of actions on the rows where the policy decides: overall, and along the columns where they part."""
     data, decided = scorer.data, scorer.target.since_decision == 0
@@ -107,15 +135,16 @@ def _groups(data: Trajectories, name: str) -> tuple[Integers, list[str]]:
     known = values[:: 1 + len(values) // _ROWS_FOR_EDGES]
     known = known[~np.isnan(known)]
     edges = np.unique([rounded(it, known) for it in np.quantile(known, [0.2, 0.4, 0.6, 0.8])] if len(known) else [])
+    edges = edges[shared.holds(edges.astype("f"))] if (shared := Shared.of(values, data.row_patient)) else edges[:0]
     names = [f"{AT_MOST} {written(edge)}" for edge in edges] + [f"> {written(edge)}" for edge in edges[-1:]]
+    names = names or ["known"]
     return np.where(np.isnan(values), len(names), np.searchsorted(edges.astype("f"), values)), [*names, "missing"]
 
 
 def _profile(data: Trajectories, name: str, rows: Flags, policy: Floats, taken: Floats) -> dict[str, Any] | None:
     group, names = _groups(data, name)
-    group, patient = group[rows], data.row_patient[rows]
-    patients = np.bincount(pd.unique((group * data.patients + patient)[group >= 0]) // data.patients)
-    if len(shown := np.flatnonzero(patients >= _FEWEST_IN_A_GROUP)) < 2:
+    group = group[rows]
+    if len(shown := np.flatnonzero(patients_by(group, data.row_patient[rows]) >= FEWEST_PATIENTS)) < 2:
         return None
     members = (group == shown[:, None]).astype(np.float32)
     sizes = members.sum(axis=1, dtype=float)

@@ -1,6 +1,7 @@
 """The estimators: pure functions from ratios and predictions to each patient's influence.
 
-Throughout, t counts an episode's rows from 0, and g is the discount. The policy's chance of the logged action over
+Throughout, t counts an episode's rows from 0, and g is the discount. Where rows are unevenly spaced, powers of g count
+the time between them. The policy's chance of the logged action over
 usual care's is the ratio p_t. Q_t is the predicted return of the logged action, and V_t that of the policy's own. C_t
 is the inverse chance of having been followed as far as row t.
 """
@@ -44,7 +45,7 @@ def residuals(data: Trajectories, reward: Floats, predicted: Predictions, onward
     `onward` is C_(t+1) / C_t, and 0 on a last row. The bracket is 0 where the episode ends in an outcome.
     """
     following = predicted.following + onward * (np.roll(predicted.policy, -1) - predicted.following)
-    return reward + discount * following * ~data.terminal - predicted.taken
+    return reward + data.discounts(discount) * following * ~data.terminal - predicted.taken
 
 
 def residuals_ahead(data: Trajectories, errors: Floats, followed: Floats, discount: float) -> Floats:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from titra.data.trajectories import Trajectories, require_trajectories
+from titra.errors import SeenPatientsError
 from titra.evaluation import diagnostics
 from titra.evaluation.baselines import Baseline, baselines
 from titra.evaluation.intervals import Interval
@@ -17,7 +18,7 @@ from titra.evaluation.target import Target
 from titra.learn.policy import Policy
 from titra.progress import stage
 
-__all__ = ["Evaluation", "Verdict", "full_evaluation", "scorer_for", "verdict"]
+__all__ = ["Evaluation", "Verdict", "full_evaluation", "require_applicable", "scorer_for", "verdict"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +55,17 @@ def scorer_for(policy: Any, data: Trajectories, discount: float | None, method: 
     return Scorer.of(data, Target.of_table(policy, data), data.discount(discount), method)
 
 
+def require_applicable(policy: Policy, data: Trajectories, allow_shift: str | Sequence[str] = ()) -> None:
+    """Raise unless these are new patients, whose columns mean what the policy's did."""
+    x = policy.encoder.encode_all(data)
+    if seen := policy.seen.recognised(data, x):
+        raise SeenPatientsError(
+            f"{data.source}: the policy was learned from {seen:,} of these {data.episodes:,} episodes, so an "
+            "estimate here would flatter it. Evaluate on other patients, or run a study, which holds some out."
+        )
+    policy.checked_steps(x, data.time, data.offsets, data.source, allow_shift, whole=True)
+
+
 def full_evaluation(scorer: Scorer, policy: Policy | None, groups: Sequence[Group]) -> Evaluation:
     data, usual, method = scorer.data, scorer.usual, scorer.usual.method
     with stage("Estimating the policy's value"):
@@ -87,6 +99,7 @@ def full_evaluation(scorer: Scorer, policy: Policy | None, groups: Sequence[Grou
             "follows_usual_care": bool(policy and policy.follows_usual_care),
             "differences": diagnostics.differences(scorer),
             "overlap": diagnostics.overlap(scorer),
+            "shift": diagnostics.shift(policy, data) if policy and scorer.target.part is None else None,
             "drivers": policy and diagnostics.drivers(policy, data, method.seed),
         }
     return Evaluation(

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from titra.data.disclosure import FEWEST_PATIENTS
 from titra.data.names import Label
 from titra.data.trajectories import Trajectories
 from titra.evaluation import support
@@ -15,7 +16,6 @@ from titra.evaluation.intervals import Estimate, Interval
 from titra.evaluation.method import ADJUSTED, ESTIMATORS, FITTED, Method
 from titra.evaluation.nuisance.bundle import Nuisance
 from titra.evaluation.nuisance.hidden import censoring_follows_treatment
-from titra.evaluation.support import FEWEST_PATIENTS
 from titra.evaluation.target import Target
 
 Verdict = Literal["better", "worse", "unclear", "unsupported"]
@@ -167,7 +167,8 @@ class Scorer:
         """Whether the verdict would fall if the censored had all fared as the worst did, or all as the best."""
         data, nuisance, applied = self.data, self.nuisance, self.applied
         lost = data.last[~data.ended & (data.lengths < data.lengths.max())]
-        excess = nuisance.discount * (applied.weights[estimator].rows * applied.ratios.logged - nuisance.base)[lost]
+        excess = applied.weights[estimator].rows * applied.ratios.logged - nuisance.base
+        excess = (data.discounts(nuisance.discount) * excess)[lost]
         ends = np.array([nuisance.returns.min(), nuisance.returns.max()])
         shifts = (ends[:, None] - nuisance.usual_predictions.following[lost]) @ excess / data.episodes
         return bool(0 < gain.low < -shifts.min() or 0 > gain.high > -shifts.max())

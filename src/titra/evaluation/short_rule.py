@@ -7,12 +7,12 @@ import numpy as np
 
 from titra.arrays import Flags, Floats, Integers
 from titra.data.actions import one_hot
+from titra.data.disclosure import are_enough
 from titra.data.encoding import Encoder
 from titra.data.names import Label
 from titra.data.trajectories import Trajectories
 from titra.evaluation.cuts import AT_MOST, rounded, written
 from titra.evaluation.scoring import Scorer, verdict
-from titra.evaluation.support import FEWEST_PATIENTS
 from titra.evaluation.target import Asker, Target
 from titra.learn.deferring import Decisions
 from titra.learn.policy import Policy
@@ -66,7 +66,9 @@ def _imitate(x: Floats, probabilities: Floats, patient: Integers) -> _Node:
         feature = int(grown.feature[at])
         cut = _Cut(feature, rounded(grown.threshold[at], x[rows, feature]), not grown.missing_go_to_left[at])
         parts = rows & ~cut.above(x), rows & cut.above(x)
-        if min(len(np.unique(patient[part])) for part in parts) < FEWEST_PATIENTS:
+        # A threshold lies between two values, so each side needs patients whose value is known.
+        known = ~np.isnan(x[:, feature]) | np.isinf(cut.threshold)
+        if not all(are_enough(patient[part & known]) for part in parts):
             return leaf
         low, high = map(node, children, parts)
         agree = not (low.sides or high.sides) and low.liking.argmax() == high.liking.argmax()

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from titra.arrays import Flags
+from titra.data.disclosure import FEWEST_PATIENTS, are_enough
 from titra.data.encoding import merged_spellings
 from titra.data.names import listing, name_key
 from titra.data.trajectories import Trajectories
 from titra.errors import SettingError
 from titra.evaluation.cuts import AT_MOST, rounded, written
 from titra.evaluation.scoring import Score, Scorer, verdict
-from titra.evaluation.support import FEWEST_PATIENTS
 from titra.parallel import parallel_map, side_by_side
 from titra.progress import stage
 
@@ -83,16 +83,12 @@ def _members(column: pd.Series, edges: list[float]) -> dict[str, Flags]:
 
 def _without_small(members: dict[str, Flags], data: Trajectories) -> dict[str, Flags]:
     """Groups of a few patients are pooled and unnamed. Were they left out, subtraction would give their outcomes."""
-
-    def patients(episodes: Flags) -> int:
-        return len(np.unique(data.patient[episodes]))
-
-    large = {label: episodes for label, episodes in members.items() if patients(episodes) >= FEWEST_PATIENTS}
+    large = {label: episodes for label, episodes in members.items() if are_enough(data.patient[episodes])}
     rest = ~np.any([np.zeros(data.episodes, bool), *large.values()], axis=0)
-    if patients(rest) >= FEWEST_PATIENTS:
+    if are_enough(data.patient[rest]):
         large["all others"] = rest
     elif rest.any() and large:
-        smallest = min(large, key=lambda label: patients(large[label]))
+        smallest = min(large, key=lambda label: large[label].sum())
         large[f"{smallest}, and a few others"] = large.pop(smallest) | rest
     return large
 

@@ -7,7 +7,6 @@ from titra.data.trajectories import Trajectories
 from titra.evaluation.estimators import Ratios
 from titra.evaluation.intervals import Estimate
 
-FEWEST_PATIENTS = 10
 MOST_UNTRIED, FARTHEST, WIDEST = 0.1, 2.0, 0.8
 _UNTRIED = (
     "In {:.0%} of its {} the policy takes an action that clinicians never, or almost never, took after such a history."

@@ -15,7 +15,7 @@ from titra.data.files import load_table
 from titra.data.names import Label
 from titra.data.ordering import put_in_order
 from titra.data.trajectories import Trajectories
-from titra.errors import SeenPatientsError, TableError
+from titra.errors import TableError
 from titra.learn.deferring import Decisions, hold
 from titra.learn.neighbours import Sample, examples
 from titra.learn.policy import Policy
@@ -64,7 +64,6 @@ class Target:
 
     @classmethod
     def of_policy(cls, policy: Policy, data: Trajectories) -> "Target":
-        _require_unseen(policy, data)
         if (stuck := allowed_matrix(data.allowed_columns, policy.actions, len(data)).sum(axis=1) == 0).any():
             raise TableError(
                 f"{data.source}: none of the policy's actions is allowed in {_place(data, stuck)}. "
@@ -78,9 +77,6 @@ class Target:
         part, fresh = fold[data.episode], Decisions(np.empty((len(data), len(data.actions))), np.empty(len(data), bool))
         for place, policy in enumerate(policies):
             own = data.select(fold == place)
-            # A handful of episodes cannot show what repeats by chance.
-            if own.episodes >= 10:
-                _require_unseen(policy, own)
             fresh.probabilities[part == place], fresh.defers[part == place] = Asker(own).advice(policy, data.actions)
         holds = np.array([policy.hold for policy in policies])
         target = cls.of(data, data.actions, fresh, data.step % holds[part] == 0)
@@ -173,22 +169,6 @@ class Asker:
             before, fresh[able] = policy.places([*data.actions, None])[previous[rows[able]]], 0
             fresh[np.ix_(able, columns)], defers[able] = policy.decisions(x, allowed[np.ix_(able, columns)], before)
         return Decisions(fresh[sample.state], defers[sample.state])
-
-
-def _require_unseen(policy: Policy, data: Trajectories) -> None:
-    if seen := policy.seen.recognised(data, policy.encoder.encode_all(data)):
-        raise SeenPatientsError(
-            f"{data.source}: the policy was learned from {seen:,} of these {data.episodes:,} episodes, so an "
-            "estimate here would flatter it. Evaluate on other patients, or run a study, which holds some out."
-        )
-
-
-def repeated_episodes(data: Trajectories) -> TableError:
-    """A study splits by patient, so a training episode can only turn up again as another patient's."""
-    return TableError(
-        f"{data.source}: some episodes appear twice, with the same states and actions under different patients. "
-        "Delete the copies, or name the column that they share with --patient."
-    )
 
 
 def _place(data: Trajectories, rows: Flags) -> str:

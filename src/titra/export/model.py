@@ -15,6 +15,7 @@ from titra.learn.deferring import Deferring, Rule
 from titra.learn.improvement import ActionValues
 from titra.learn.network import Actor, Greedy
 from titra.learn.policy import Policy
+from titra.learn.scope import Scope
 from titra.version import __version__
 
 # The oldest that have TreeEnsemble, which takes thresholds in double precision.
@@ -33,10 +34,10 @@ def _probabilities(rule: Rule, x: Tensor, allowed: Tensor) -> Tensor:
     raise PolicyFileError("A policy on another library's regressor cannot be exported. Fit without `regressor`.")
 
 
-def _decisions(rule: Rule, x: Tensor, allowed: Tensor) -> tuple[Tensor, Tensor]:
-    """The probabilities, and whether they are the policy's own and not a deferral's."""
+def _decisions(rule: Rule, x: Tensor, allowed: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
+    """The probabilities, and whether they are the policy's own. It defers on the rows that are not `known`."""
     if not isinstance(rule, Deferring):
-        return _probabilities(rule, x, allowed), x.graph.tensor(np.True_)
+        return _probabilities(rule, x, allowed), known
     usual = forests.usual_care(rule.usual_care, x, allowed)
     if rule.proposer is None:
         return usual, x.graph.tensor(np.False_)
@@ -46,12 +47,24 @@ def _decisions(rule: Rule, x: Tensor, allowed: Tensor) -> tuple[Tensor, Tensor]:
         common = forests.supports(rule.caution, usual).cast(DOUBLE)
         departs = common.max() > 0.0
         proposed = _probabilities(rule.proposer, x, departs.where(common, allowed.cast(DOUBLE)) > 0.0)
+    departs = departs & known
     return departs.where(proposed, usual), departs
+
+
+def _outside(policy: Policy, scope: Scope, x: Tensor) -> Tensor:
+    """1 on the rows that `Scope.outside` flags."""
+    (low, high, groups), own = scope.bounds, x.columns(range(policy.encoder.width))
+    beyond = own.op("Less", low).op("Or", own > high).cast(DOUBLE).max()
+    if not groups.size:
+        return beyond
+    zeros = own.op("Equal", 0.0).cast(DOUBLE).op("MatMul", groups.astype(float))
+    return beyond + zeros.op("Equal", groups.sum(axis=0).astype(float)).cast(DOUBLE).max()
 
 
 def _labels(policy: Policy) -> Array:
     """The actions. If the policy can defer, a value follows that is no action: empty text, or a negative number."""
-    labels, defers = np.array(policy.actions), policy.needs_previous or isinstance(policy.rule, Deferring)
+    labels = np.array(policy.actions)
+    defers = bool(policy.scope or policy.needs_previous or isinstance(policy.rule, Deferring))
     if labels.dtype.kind not in "bif":
         return np.array([str(label) for label in policy.actions] + [""] * defers, object)
     return np.append(labels, min(labels.min() - 1, -1)) if defers else labels
@@ -66,9 +79,10 @@ def to_model(policy: Policy) -> ModelProto:
     graph = Graph(set(policy.columns))
     outputs = [graph.free_name(name) for name in ("probabilities", "action")]
     (x, allowed, previous), actions, labels = states(graph, policy), len(policy.actions), _labels(policy)
-    probabilities, departs = _decisions(policy.rule, x, allowed)
-    if previous:
-        departs = departs & previous.op("Less", actions)
+    known = previous.op("Less", actions) if previous else graph.tensor(np.True_)
+    if policy.scope:
+        known = known & _outside(policy, policy.scope, x).op("Less", 1.0)
+    probabilities, departs = _decisions(policy.rule, x, allowed, known)
     probabilities = probabilities.op("Identity", output=outputs[0])
     chosen = (
         departs.where(probabilities.argmax(), actions)

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from titra.gait.walk import Walk
+from titra.data.copies import agreements_needed
+from titra.gait.walk import FEWEST_STRIDES, Walk
 
-# Copies agree in this many strides running. A stride agrees by chance about 4 times in 10 at most, and 0.4^40 = 1e-16.
-_RUN, _PROBE_EVERY = 40, 10
+# The most often that a stride of two walkers agrees by chance.
+_CHANCE, _PROBE_EVERY = 0.4, 10
 # Seconds: what rounding to hundredths can change.
 _ROUNDING = 0.0051
 
@@ -20,7 +21,9 @@ def find_copies(walks: Sequence[Walk]) -> list[tuple[Walk, ...]]:
 
     if len(walks) < 2:
         return []
-    runs = [sliding_window_view(walk.strides, _RUN) for walk in walks]
+    comparisons = sum(len(walk.strides) for walk in walks) ** 2 / _PROBE_EVERY
+    length = min(agreements_needed(_CHANCE, comparisons), FEWEST_STRIDES)
+    runs = [sliding_window_view(walk.strides, length) for walk in walks]
     probes = KDTree(np.vstack([it[::_PROBE_EVERY] for it in runs]))
     owners = np.repeat(range(len(walks)), [len(it[::_PROBE_EVERY]) for it in runs])
     sets = DisjointSet(range(len(walks)))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from titra.arrays import Array, Flags, Floats, Integers
+from titra.data.disclosure import are_enough
 from titra.data.trajectories import Trajectories
 from titra.icu import truth
 from titra.icu.agreement import Agreement, Spread, steps_to_reach
@@ -64,7 +65,8 @@ def agreement(
     """The paper's tables and the sweep. A stay's first row is left out, because it has no last action to repeat."""
     inputs, done = models.scaler(models.encoder.encode_all(test)), decisions(test)
     stays: dict[str, Flags] = {"all": np.ones(test.episodes, bool)} | {name: group == name for name in GROUPS}
-    rows = [np.flatnonzero(chosen[test.episode] & (test.step > 0)) for chosen in stays.values()]
+    shown = [chosen & (name == "all" or are_enough(test.patient[chosen])) for name, chosen in stays.items()]
+    rows = [np.flatnonzero(chosen[test.episode] & (test.step > 0)) for chosen in shown]
 
     def scores(advice: Sequence[Integers]) -> list[list[Agreement]]:
         return [
@@ -82,6 +84,7 @@ def agreement(
             model: {
                 name: {
                     "stays": chosen.sum(),
+                    "shown": shown[place].any(),
                     "changes": np.sum(done[at][rows[place]] != done[at][rows[place] - 1]),
                     "policies": {policy: _spreads(each[:, at, place]) for policy, each in listed.items()},
                 }

@@ -14,7 +14,6 @@ from titra.data.trajectories import Trajectories
 from titra.icu.agreement import Agreement
 from titra.icu.propofol import ACTIONS, LEVELS
 from titra.learn.actor_critic import SupervisedActorCritic
-from titra.learn.bellman import Transitions
 from titra.learn.neighbours import Sample
 from titra.learn.network import Actor, Layers, Scaler, forward, with_choice
 from titra.learn.replay import Replay
@@ -90,9 +89,9 @@ class Models:
     ) -> "Models":
         """As in the paper, ventilation is watched on the test patients and sedation on the training patients."""
         rng, encoder = np.random.default_rng(learner.seed), Encoder.fit(train)
-        scaler = Scaler.fit(x := encoder.encode_all(train))
+        scaler = Scaler.fit(x := encoder.encode_all(train), train.row_patient)
         sample = Sample(x, np.arange(len(x)), train.action, len(train.actions))
-        both = Replay.of(train, Transitions.of(train, sample, train.discount(learner.discount), rng), scaler(x), rng)
+        both = Replay.of(train, sample, train.discount(learner.discount), scaler(x), rng)
         checkpoints = np.unique(np.geomspace(1, learner.steps, _CHECKPOINTS).round().astype(int)).tolist()
         valued, (on, level) = rng.permutation(len(x))[:_VALUED_ROWS], decisions(train)
 

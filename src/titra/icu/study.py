@@ -14,11 +14,10 @@ from titra.cluster import Scheduler, on_cluster
 from titra.data.reading import read
 from titra.data.trajectories import Trajectories
 from titra.display import ShowsVerdict
-from titra.errors import SeenPatientsError, SettingError, require_whole
+from titra.errors import SettingError, require_whole
 from titra.evaluation.evaluate import Verdict, scorer_for, verdict
 from titra.evaluation.intervals import Interval
 from titra.evaluation.method import Method
-from titra.evaluation.target import repeated_episodes
 from titra.icu import findings, truth
 from titra.icu.design import Design
 from titra.icu.extraction import Rule, extract
@@ -26,8 +25,8 @@ from titra.icu.findings import CLONING, FITTED_Q, PLAIN, SUPERVISED
 from titra.icu.models import Models
 from titra.icu.simulation import is_simulated
 from titra.learn.actor_critic import SupervisedActorCritic
-from titra.learn.fingerprints import Fingerprints
 from titra.learn.fitted_q import FittedQ
+from titra.learn.learner import Origin
 from titra.learn.policy import Policy
 from titra.parallel import distribute, workers
 from titra.progress import show_progress, stage
@@ -123,8 +122,8 @@ def run_study(
         train, test = data.split(test_share, seed)
         everything = [run for weight in weights for run in runs[weight]]
         models = Models.fit(learner, train, test, everything, runs[learner.supervision] + runs[0.0])
-        seen = Fingerprints.of(train, models.encoder.encode_all(train))
-        policy = learner.policy(train, models.encoder, seen, models.rule(lead))
+        origin = Origin.of(train, models.encoder, models.encoder.encode_all(train))
+        policy = learner.policy(train, origin, models.rule(lead))
         policies = {run: replace(policy, rule=models.rule(run)) for run in everything}
 
         learned_from, judged_on = (_some_patients(part, forest_rows, seed) for part in (train, test))
@@ -181,10 +180,7 @@ def _verdicts(policies: dict[str, Policy], test: Trajectories, seed: int) -> dic
 
 
 def _verdict(seed: int, test: Trajectories, policy: Policy) -> dict[str, Any]:
-    try:
-        scorer = scorer_for(policy, test, None, Method(seed=seed))
-    except SeenPatientsError:
-        raise repeated_episodes(test) from None
+    scorer = scorer_for(policy, test, None, Method(seed=seed))
     return scorer.result._asdict() | {
         "verdict": verdict(scorer.result.gain),
         "usual_care": scorer.usual.interval,

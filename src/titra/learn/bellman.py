@@ -21,7 +21,7 @@ class Transitions:
 
     sample: Sample
     reward: Floats
-    discount: float
+    discount: Floats | float
     successor: sparse.csr_array
     returns: Floats
 
@@ -43,7 +43,7 @@ class Transitions:
             following.append(borrowed.ravel())
             chance.append(np.full(borrowed.size, 1 / len(borrowed)))
         entries = np.concatenate(chance), (np.concatenate(rows), np.concatenate(following))
-        return cls(sample, data.reward, discount, sparse.csr_array(entries, (len(data),) * 2), returns)
+        return cls(sample, data.reward, data.discounts(discount), sparse.csr_array(entries, (len(data),) * 2), returns)
 
     def targets(self, values: Floats) -> Floats:
         """r + discount * V(s'), from the value of each row's state."""
@@ -78,7 +78,8 @@ def sums_ahead(data: Trajectories, values: Floats, discount: float) -> Floats:
     sums, remaining, reach = values.copy(), data.last[data.episode] - np.arange(len(data)), 1
     # Doubling the reach each time needs log(length) passes, not one for each step.
     while len(rows := np.flatnonzero(remaining >= reach)):
-        sums[rows] += discount**reach * sums[rows + reach]
+        ahead = reach if data.usual_gap is None else data.elapsed[rows + reach] - data.elapsed[rows]
+        sums[rows] += discount**ahead * sums[rows + reach]
         reach *= 2
     return sums
 
@@ -86,7 +87,8 @@ def sums_ahead(data: Trajectories, values: Floats, discount: float) -> Floats:
 def rough_returns(data: Trajectories, discount: float) -> Floats:
     """The return from each row, with a censored episode completed by one constant. A starting point only."""
     rewards = data.reward.copy()
-    rewards[data.last[~data.ended]] += discount * data.reward.sum() / (len(data) - discount * (~data.terminal).sum())
+    censored, kept = data.last[~data.ended], data.discounts(discount)
+    rewards[censored] += kept[censored] * data.reward.sum() / (len(data) - kept[~data.terminal].sum())
     return sums_ahead(data, rewards, discount)
 
 

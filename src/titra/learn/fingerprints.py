@@ -1,92 +1,89 @@
 """Recognising the episodes that a policy was learned from, without keeping them or their identifiers.
 
 Discrete data repeat whole episodes by chance, and exports reuse identifiers, so one match proves nothing. A
-table counts as seen when its matches are far more than chance gives.
+table counts as seen when its matches are beyond chance.
 """
 
 from dataclasses import dataclass
 from hashlib import blake2b
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from titra.arrays import Flags, Floats, Integers
-from titra.data.actions import action_key
+from titra.arrays import Floats, Integers
+from titra.data.actions import action_hashes
+from titra.data.copies import Grid, beyond_chance, chance_of_a_twin, met_again, telling
+from titra.data.hashing import hash_rows
 from titra.data.trajectories import Trajectories
-from titra.learn.hashing import hash_rows
 
-_BY_CHANCE = 1e-6
+
+class Hashes(NamedTuple):
+    """Salted hashes of each episode, alone and together with its identifier."""
+
+    contents: Integers
+    identified: Integers
+
+    @classmethod
+    def of(cls, values: Integers, offsets: Integers, data: Trajectories, salt: str) -> "Hashes":
+        """Episode e has the `values` from `offsets[e]` to `offsets[e + 1]`."""
+        raw, key, contents, identified = values.astype("<u8").tobytes(), salt.encode(), [], []
+        for start, stop, name in zip(offsets[:-1].tolist(), offsets[1:].tolist(), data.episode_ids, strict=True):
+            digest = blake2b(raw[8 * start : 8 * stop], digest_size=8, key=key)
+            contents.append(digest.digest())
+            digest.update(b"\0" + name.encode())
+            identified.append(digest.digest())
+        return cls(np.frombuffer(b"".join(contents), "<u8"), np.frombuffer(b"".join(identified), "<u8"))
+
+    def sorted(self) -> "Hashes":
+        return Hashes(*map(np.sort, self))
+
+    def copies(self, new: "Hashes") -> Integers:
+        """For each new episode, how many of these sorted ones have its contents."""
+        return np.searchsorted(self.contents, new.contents, "right") - np.searchsorted(self.contents, new.contents)
+
+    def recognised(self, new: "Hashes") -> int:
+        """A new episode that reuses an identifier meets its own contents there with the chance copies / episodes."""
+        copies, same = self.copies(new), np.isin(new.identified, self.identified)
+        # A design such as alternating allocation ties common contents to identifiers, so those must nearly all match.
+        whole = same.sum() >= 0.95 * min(len(same), len(self.contents))
+        among = whole | (copies <= max(1, len(self.contents) / 100))
+        if beyond_chance(same[among].sum(), copies[among].sum() / len(self.contents)):
+            return int(same.sum())
+        return met_again(self.contents, new.contents)
 
 
 @dataclass(frozen=True, eq=False)
 class Fingerprints:
-    """Sorted salted hashes of each episode's states and actions, alone and together with its identifier."""
+    """The `exact` hashes are of each episode's states and actions. Rewards are left out, so rescoring changes nothing.
+
+    The `coarse` ones are only of the cells of its first rows on a `grid`, so they outlast rounding and shortening.
+    """
 
     salt: str
-    contents: Integers
-    identified: Integers
-    longest_repeat: int
+    exact: Hashes
+    grid: Grid | None = None
+    coarse: Hashes | None = None
 
     @classmethod
     def of(cls, data: Trajectories, x: Floats) -> "Fingerprints":
-        salt = blake2b(data.digest.encode(), digest_size=16).hexdigest()
-        contents, identified = _hash_episodes(data, _hash_decisions(data, x), salt)
-        return cls(salt, np.sort(contents), np.sort(identified), _longest_repeat(data, contents))
+        salt, grid = blake2b(data.digest.encode(), digest_size=16).hexdigest(), Grid.of(data)
+        return cls(salt, _exact(data, x, salt).sorted(), grid, _coarse(data, grid, salt).sorted())
 
     def recognised(self, data: Trajectories, x: Floats) -> int:
         """How many of these episodes were learned from, or 0 if chance explains the matches."""
-        from scipy.special import bdtrc
-
-        rows = _hash_decisions(data, x)
-        contents, identified = _hash_episodes(data, rows, self.salt)
-        copies = np.searchsorted(self.contents, contents, "right") - np.searchsorted(self.contents, contents)
-        if not copies.any():
-            return 0
-        # A new episode that reuses an identifier meets its own contents there with chance copies / episodes.
-        same = np.isin(identified, self.identified)
-
-        def beyond_chance(among: Flags) -> bool:
-            found = same[among].sum()
-            return bool(found and bdtrc(found - 1, among.sum(), copies[among].mean() / len(self.contents)) < _BY_CHANCE)
-
-        # A design such as alternating allocation ties common contents to identifiers, so those must nearly all match.
-        whole = same.sum() >= 0.95 * min(len(same), len(self.contents))
-        if beyond_chance(whole | (copies <= max(1, len(self.contents) / 100))):
-            return int(same.sum())
-        # Whatever the identifiers: episodes longer than any that repeats within either table.
-        telling = (copies > 0) & (data.lengths > max(self.longest_repeat, _longest_repeat(data, contents)))
-        unlikely = _surprise(data, rows) > np.log(len(copies) * len(self.contents) / _BY_CHANCE)
-        return int(telling.sum()) if (telling & unlikely).any() or telling.sum() >= 40 else 0
+        new = _exact(data, x, self.salt)
+        found = self.exact.recognised(new)
+        if not found and (matched := self.exact.copies(new) > 0).any():
+            tables = max(len(self.exact.contents) / data.episodes, 1)
+            found = int(telling(matched, tables * chance_of_a_twin(data, new.contents)).sum())
+        if not found and self.grid and self.coarse:
+            return self.coarse.recognised(_coarse(data, self.grid, self.salt))
+        return found
 
 
-def _hash_decisions(data: Trajectories, x: Floats) -> Integers:
-    # Rewards are left out, so that rescoring the same patients does not make them new.
-    actions = b"".join(blake2b(str(action_key(label)).encode(), digest_size=8).digest() for label in data.actions)
-    return hash_rows(x) ^ np.frombuffer(actions, "<u8")[data.action]
+def _exact(data: Trajectories, x: Floats, salt: str) -> Hashes:
+    return Hashes.of(hash_rows(x) ^ action_hashes(data.actions)[data.action], data.offsets, data, salt)
 
 
-def _hash_episodes(data: Trajectories, rows: Integers, salt: str) -> tuple[Integers, Integers]:
-    raw, key, contents, identified = rows.astype("<u8").tobytes(), salt.encode(), [], []
-    for start, stop, name in zip(data.first.tolist(), data.offsets[1:].tolist(), data.episode_ids, strict=True):
-        digest = blake2b(raw[8 * start : 8 * stop], digest_size=8, key=key)
-        contents.append(digest.digest())
-        digest.update(b"\0" + name.encode())
-        identified.append(digest.digest())
-    return np.frombuffer(b"".join(contents), "<u8"), np.frombuffer(b"".join(identified), "<u8")
-
-
-def _longest_repeat(data: Trajectories, contents: Integers) -> int:
-    return int(data.lengths[pd.Series(contents).duplicated().to_numpy()].max(initial=0))
-
-
-def _surprise(data: Trajectories, rows: Integers) -> Floats:
-    """Minus the log chance of each episode, under a Markov chain fitted to the table's other rows."""
-
-    def others(keys: Integers) -> Floats:
-        codes = pd.factorize(keys)[0]
-        return np.bincount(codes)[codes] - 1.0
-
-    row = pd.factorize(rows)[0]
-    before = np.where(data.step > 0, np.roll(row, 1), -1)
-    chance = (others(before * len(row) + row) + (others(row) + 1) / len(row)) / (others(before) + 1)
-    return np.add.reduceat(-np.log(chance), data.first)
+def _coarse(data: Trajectories, grid: Grid, salt: str) -> Hashes:
+    return Hashes.of(grid.sketches(data), np.arange(data.episodes + 1), data, salt)

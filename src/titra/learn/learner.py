@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 from zlib import crc32
 
 import numpy as np
 
-from titra.arrays import Flags, Integers
+from titra.arrays import Flags, Floats, Integers
 from titra.data.encoding import Encoder
+from titra.data.timing import Schedule
 from titra.data.trajectories import Trajectories, require_discount, require_trajectories
 from titra.errors import SettingError, require_whole
 from titra.learn.behaviour import BehaviourModel, Calibration
@@ -21,12 +22,26 @@ from titra.learn.held_out import FOLDS
 from titra.learn.history import previous_actions
 from titra.learn.neighbours import Sample
 from titra.learn.policy import Policy, with_restrictions
+from titra.learn.scope import Scope
 from titra.parallel import workers
 from titra.progress import show_progress, stage
 
 Made = TypeVar("Made")
 
 TREES = 50
+
+
+class Origin(NamedTuple):
+    """What every policy keeps of the table that it was learned from."""
+
+    encoder: Encoder
+    seen: Fingerprints
+    scope: Scope
+    schedule: Schedule | None
+
+    @classmethod
+    def of(cls, data: Trajectories, encoder: Encoder, x: Floats) -> "Origin":
+        return cls(encoder, Fingerprints.of(data, x), Scope.of(data, encoder, x), Schedule.of(data))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +105,7 @@ class Learner(ABC):
         with workers(jobs), show_progress(progress):
             return fit_together([self], data)[0]
 
-    def policy(self, data: Trajectories, encoder: Encoder, seen: Fingerprints, rule: Rule) -> Policy:
+    def policy(self, data: Trajectories, origin: Origin, rule: Rule) -> Policy:
         """The policy that follows `rule`, which was learned from `data`."""
         discount = data.discount(self.discount)
         settings = {it.name: _plain(getattr(self, it.name)) for it in fields(self)}
@@ -100,10 +115,9 @@ class Learner(ABC):
             actions=data.actions,
             discount=discount,
             hold=getattr(self, "hold", 1),
-            encoder=encoder,
             restricted=_restricted(data),
             rule=rule,
-            seen=seen,
+            **origin._asdict(),
         )
 
 
@@ -112,10 +126,10 @@ class Prepared:
 
     def __init__(self, data: Trajectories) -> None:
         require_trajectories(data)
-        self._data, self._encoder, self._made = data, Encoder.fit(data), dict[object, dict[object, Any]]()
-        x = self._encoder.encode_all(data)
+        self._data, encoder, self._made = data, Encoder.fit(data), dict[object, dict[object, Any]]()
+        x = encoder.encode_all(data)
         self._rows = Sample.of(with_restrictions(x, data.allowed, _restricted(data)), data.action, len(data.actions))
-        self._seen = Fingerprints.of(data, x)
+        self._origin = Origin.of(data, encoder, x)
 
     @cached_property
     def _with_previous(self) -> Sample | None:
@@ -139,9 +153,7 @@ class Prepared:
     def policy(self, learner: Learner, rule: Rule | None = None) -> Policy:
         """The learner's policy. It is learned here, unless its `rule` is given."""
         task = self.task(learner)
-        policy = learner.policy(
-            self._data, self._encoder, self._seen, learner.guarded(task, rule or learner.learn(task))
-        )
+        policy = learner.policy(self._data, self._origin, learner.guarded(task, rule or learner.learn(task)))
         return replace(policy, needs_previous=self._remembers(learner))
 
 

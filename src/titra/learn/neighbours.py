@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from titra.arrays import MANY_ROWS, Flags, Floats, Integers
+from titra.data.hashing import hash_rows
 from titra.forest.growing import Rules
 from titra.forest.trees import Grown, Trees, average, grow, tabulate, tabulate_rows
-from titra.learn.hashing import hash_rows
 from titra.learn.linear import held_out_linear
 
 _CELLS_A_TREE = 100_000

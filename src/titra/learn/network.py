@@ -10,6 +10,7 @@ import numpy as np
 
 from titra.arrays import Flags, Floats, Integers
 from titra.data.actions import one_hot
+from titra.data.disclosure import Shared, are_enough
 
 # Each layer's weights [outputs, inputs] and bias, as NumPy's or JAX's arrays.
 Layers: TypeAlias = Sequence[tuple[Any, Any]]
@@ -68,11 +69,12 @@ class Scaler:
     gappy: Integers
 
     @classmethod
-    def fit(cls, x: Floats) -> "Scaler":
-        known = (column[~np.isnan(column)].astype(float) for column in x.T)
-        count, centre, spread = np.array([(len(it), it.mean(), it.std()) if len(it) else (0, 0, 0) for it in known]).T
-        # A column that never varied taught nothing, so it must not sway the advice when it does vary.
-        return cls(centre, np.where(spread > 0, spread, np.inf), np.flatnonzero((count > 0) & (count < len(x))))
+    def fit(cls, x: Floats, patient: Integers) -> "Scaler":
+        """A column that never varied, or only in a few patients, taught nothing, so it does not sway the advice."""
+        moments = _shared_moments if are_enough(patient) else _coarse_moments
+        centre, spread = np.array([moments(column, patient) for column in x.T]).T
+        gappy = np.isnan(x).any(axis=0) & ~np.isnan(centre)
+        return cls(np.where(spread > 0, centre, 0), np.where(spread > 0, spread, np.inf), np.flatnonzero(gappy))
 
     @property
     def width(self) -> int:
@@ -91,6 +93,20 @@ class Scaler:
         """`network` of the scaled rows, a few at a time so that its hidden layers stay small."""
         parts = [network(self(x[at : at + _ROWS_AT_ONCE]).astype(float)) for at in range(0, len(x), _ROWS_AT_ONCE)]
         return np.concatenate(parts, dtype=float)
+
+
+def _shared_moments(column: Floats, patient: Integers) -> tuple[float, float]:
+    shared = Shared.of(column, patient)
+    return (shared.mean, shared.deviation) if shared else (np.nan, 0)
+
+
+def _coarse_moments(column: Floats, _: Integers) -> tuple[float, float]:
+    """For a table of a few patients: a power of two and a multiple of it, which are no one's own."""
+    known = column[~np.isnan(column)].astype(float)
+    if not len(known) or not np.ptp(known):
+        return 0 if len(known) else np.nan, 0
+    spread = 2 ** np.round(np.log2(known.std()))
+    return np.round(known.mean() / spread) * spread, spread
 
 
 def with_choice(inputs: Floats, choice: Integers) -> Floats:

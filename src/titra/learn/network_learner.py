@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from titra.errors import SettingError, require_whole
-from titra.learn.bellman import Transitions
 from titra.learn.deferring import Deferring, Rule
 from titra.learn.improvement import Caution
 from titra.learn.learner import TREES, Learner, Task
@@ -32,8 +31,8 @@ def layer_sizes(hidden: int | Sequence[int], name: str = "hidden") -> tuple[int,
 def prepare(task: Task) -> tuple[Scaler, Replay]:
     """The same for every seed, so that runs can share them."""
     x, rng = task.sample.states[task.sample.state], np.random.default_rng(0)
-    scaler = Scaler.fit(x)
-    return scaler, Replay.of(task.data, Transitions.of(task.data, task.sample, task.discount, rng), scaler(x), rng)
+    scaler = Scaler.fit(x, task.data.row_patient)
+    return scaler, Replay.of(task.data, task.sample, task.discount, scaler(x), rng)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,11 +22,13 @@ from titra.data.names import Label, listing
 from titra.data.ordering import put_in_order, steps
 from titra.data.rows import RowReader, array_names, layout_and_values, named_columns
 from titra.data.table import Table
+from titra.data.timing import Schedule
 from titra.display import card
 from titra.errors import DataWarning, SettingError, TableError, require_whole
 from titra.learn.behaviour import BehaviourModel
 from titra.learn.deferring import Decisions, Deferring, Rule, decisions_of, hold
 from titra.learn.fingerprints import Fingerprints
+from titra.learn.scope import Scope, allowed_shifts
 
 MAX_HOLD = 1_000
 _CELLS_AT_ONCE = 1 << 22
@@ -57,7 +59,8 @@ def with_restrictions(x: Floats, allowed: Flags, restricted: Sequence[int]) -> F
 class Policy:
     """Probabilities of actions given a state. It decides on rows 0, `hold`, 2 * `hold` of an episode.
 
-    If it `needs_previous`, the action of the row before is part of its state.
+    If it `needs_previous`, the action of the row before is part of its state. It defers on rows outside its
+    `scope`, and the `schedule` has the times of its stages.
     """
 
     method: str
@@ -70,6 +73,8 @@ class Policy:
     rule: Rule
     seen: Fingerprints
     needs_previous: bool = False
+    scope: Scope | None = None
+    schedule: Schedule | None = None
     # What a clinical package needs to apply the policy to raw signals. The core only stores it.
     use: Mapping[str, Any] = field(default_factory=dict)
     use_arrays: Mapping[str, Array] = field(default_factory=dict)
@@ -110,14 +115,14 @@ class Policy:
     def decisions(self, x: Floats, allowed: Flags, previous: Integers | None = None) -> Decisions:
         """Fresh decisions for encoded states. `previous` holds places in `actions`, or -1 on an episode's first row.
 
-        After an action that it never saw, given as any other number, the policy defers.
+        The policy defers outside its scope, and after an action that it never saw, given as any other number.
         """
+        unknown = self.scope.outside(x) if self.scope else np.zeros(len(x), bool)
         x, batch = with_restrictions(x, allowed, self.restricted), _CELLS_AT_ONCE // len(self.actions)
-        unknown = np.zeros(len(x), bool)
         if self.needs_previous:
             if previous is None:
                 raise SettingError(f"{_NEEDS_PREVIOUS} Give `previous`, or learn with history='none'.")
-            x, unknown = np.hstack([x, one_hot(previous, len(self.actions))]), previous >= len(self.actions)
+            x, unknown = np.hstack([x, one_hot(previous, len(self.actions))]), unknown | (previous >= len(self.actions))
         if len(x) <= batch:
             probabilities, defers = decisions_of(self.rule, x, allowed)
         else:
@@ -125,7 +130,20 @@ class Policy:
                 decisions_of(self.rule, x[at : at + batch], allowed[at : at + batch]) for at in range(0, len(x), batch)
             )
             probabilities, defers = map(np.concatenate, zip(*parts, strict=True))
+        if isinstance(self.rule, Deferring) and unknown.any():
+            probabilities[unknown] = self.rule.usual_care.probabilities(x[unknown], allowed[unknown])
         return Decisions(probabilities, defers | unknown)
+
+    def checked_steps(
+        self, x: Floats, time: Floats, offsets: Integers, source: str, allow_shift: str | Sequence[str], *, whole: bool
+    ) -> Integers:
+        """Each encoded row's step. Raises if a column has shifted, or episodes that must be `whole` start late."""
+        allowed = allowed_shifts(allow_shift, [*self.columns, "time"])
+        if self.scope:
+            self.scope.require(x, offsets, source, allowed)
+        if not self.schedule or "time" in allowed or not (self.encoder.step or self.needs_previous):
+            return steps(offsets)
+        return self.schedule.steps(time, offsets, source, staged=self.encoder.step, whole=whole or self.needs_previous)
 
     def decide(self, x: Floats, allowed: Flags) -> Floats:
         """The probabilities of those decisions."""
@@ -145,12 +163,16 @@ class Policy:
         time: str = "time",
         action: str = "action",
         bins: Sequence[float] | None = None,
+        allow_shift: str | Sequence[str] = (),
     ) -> pd.DataFrame:
         """Advice for each row of a path or a frame, sorted by episode and time.
 
         `p_<action>` is the policy itself, and `action` is the most probable one. `decided` is 0 where an earlier
         decision is held. Where `defer` is 1 the decision is the clinician's: `action` is then missing, and the `p_`
         columns model usual care. A frame's advice carries that frame's row labels, so it can be joined back.
+
+        A row that lies far `outside` the training table is deferred. A column that has shifted as a whole is an error,
+        unless `allow_shift` names it.
 
         A policy that `needs_previous` reads the earlier rows' `action` column, cut at `bins` if it holds doses.
         """
@@ -159,17 +181,19 @@ class Policy:
         order = put_in_order(source, episode, time)
         step, previous = steps(order.offsets), None
         x, allowed = self._states(source, order.rows, step)
+        staged = self.checked_steps(x, order.time, order.offsets, source.source, allow_shift, whole=self.hold > 1)
+        if self.encoder.step:
+            x[:, -1] = staged
+        outside = self._outside(x, source.source, stacklevel=3)
         if self.needs_previous:
             name = source.require(action, f"{_NEEDS_PREVIOUS} Give each episode's earlier rows, with their actions.")
             previous = earlier_actions(source, name, bins, order.rows, step, self.actions)
         probabilities, defers = fresh = self.decisions(x, allowed, previous)
         proposed = ~defers
         decided = hold(fresh, allowed, step % self.hold)
-        if isinstance(self.rule, Deferring) and (left := defers & proposed).any():
-            usual = replace(self, rule=self.rule.usual_care)
-            probabilities[left] = usual.decisions(x[left], allowed[left], None if previous is None else previous[left])[
-                0
-            ]
+        if (left := defers & proposed).any():
+            before = None if previous is None else previous[left]
+            probabilities[left] = self._when_deferring.decisions(x[left], allowed[left], before).probabilities
         advice = pd.DataFrame(
             {
                 "episode": cells.verbatim(source, order.episode_column).array[order.rows],
@@ -177,6 +201,7 @@ class Policy:
                 "action": _blanked(self._most_probable(probabilities), defers),
                 "decided": decided.astype(int),
                 "defer": defers.astype(int),
+                "outside": outside.astype(int),
             }
             | {f"p_{label}": column for label, column in zip(self.actions, probabilities.T, strict=True)}
         )
@@ -223,11 +248,13 @@ class Policy:
 
         due, before = bool(step % self.hold == 0), self.places([previous]) if self.needs_previous else None
         # The action of advice that defers is None, so passing that on keeps the deferral.
-        if not due and isinstance(self.rule, Deferring) and (deferred or previous is None):
-            usual = replace(self, rule=self.rule.usual_care).decisions(x, possible, before).probabilities[0]
+        if not due and (deferred or (previous is None and isinstance(self.rule, Deferring))):
+            usual = self._when_deferring.decisions(x, possible, before).probabilities[0]
             return Advice(None, dict(zip(self.actions, usual.tolist(), strict=True)), False)
         if decided := due or not possible[0, held := self._held(previous, step)]:
             (chances,), (defers,) = self.decisions(x, possible, before)
+            if defers:
+                self._outside(x, "The state", stacklevel=3)
         else:
             chances, defers = (np.arange(len(self.actions)) == held).astype(float), False
         action = None if defers else self.actions[chances.argmax()]
@@ -252,7 +279,12 @@ class Policy:
             raise SettingError(f"previous must hold an action or None for each of the {len(rows):,} observations.")
         x, allowed = self._states(source, rows, np.broadcast_to(step, rows.shape))
         before = None if previous is None else self.places(previous)
+        self._outside(x, "The observations", stacklevel=3)
         return self._most_probable(self.decisions(x, allowed, before).probabilities).to_numpy()
+
+    @cached_property
+    def _when_deferring(self) -> "Policy":
+        return replace(self, rule=self.rule.usual_care) if isinstance(self.rule, Deferring) else self
 
     @cached_property
     def _readers(self) -> dict[tuple[Any, ...] | int, RowReader]:
@@ -271,6 +303,15 @@ class Policy:
             raise TableError(f"{source.source}, row {row}: no action of the policy is allowed. Allow at least one.")
         self._warn_of_absent_flags(positions(columns, self.actions), source.source, stacklevel=4)
         return x, allowed
+
+    def _outside(self, x: Floats, source: str, stacklevel: int) -> Flags:
+        rows = self.scope.outside(x) if self.scope else np.zeros(len(x), bool)
+        if self.scope and rows.any():
+            names = listing(list(self.scope.rows_outside(x[rows])))
+            where = f"{source}, {rows.sum():,} of {len(x):,} rows" if len(x) > 1 else source
+            message = f"{where}: the policy learned from no such value of {names}, so it defers. Check the units."
+            warnings.warn(message, DataWarning, stacklevel)
+        return rows
 
     def _warn_of_absent_flags(self, flagged: Iterable[int], source: str, stacklevel: int) -> None:
         if absent := sorted(set(self.restricted).difference(flagged)):

@@ -8,6 +8,7 @@ import numpy as np
 from titra.arrays import Flags, Floats, Integers
 from titra.data.trajectories import Trajectories
 from titra.learn.bellman import Transitions
+from titra.learn.neighbours import Sample
 
 
 class Batch(NamedTuple):
@@ -35,16 +36,19 @@ class Replay:
     bounds: tuple[float, float]
 
     @classmethod
-    def of(cls, data: Trajectories, process: Transitions, inputs: Floats, rng: np.random.Generator) -> "Replay":
+    def of(
+        cls, data: Trajectories, sample: Sample, discount: float, inputs: Floats, rng: np.random.Generator
+    ) -> "Replay":
+        process = Transitions.of(data, sample, discount, rng)
         # A censored row has several borrowed successors, all equally likely, and keeps one.
         first, count = process.successor.indptr[:-1], np.diff(process.successor.indptr)
         following = np.append(process.successor.indices, 0)[first + rng.integers(np.maximum(count, 1))]
         origin, unit = float(process.returns.mean()), float(process.returns.std())
         unit = unit if unit > 1e-9 * abs(origin) else abs(origin) or 1.0
-        discount = process.discount * (count > 0)
-        reward = (process.reward - (1 - discount) * origin) / unit
-        low, high = ((bound - origin) / unit for bound in data.return_bounds(process.discount))
-        single = reward.astype(np.float32), discount.astype(np.float32)
+        kept = process.discount * (count > 0)
+        reward = (process.reward - (1 - kept) * origin) / unit
+        low, high = ((bound - origin) / unit for bound in data.return_bounds(discount))
+        single = reward.astype(np.float32), kept.astype(np.float32)
         return cls(inputs, data.allowed, data.action.astype(np.int32), following, *single, origin, unit, (low, high))
 
     def batch(self, rows: Integers) -> Batch:

@@ -10,22 +10,23 @@ import numpy as np
 
 from titra.arrays import Array, Floats
 from titra.data.actions import MAX_ACTIONS
+from titra.data.copies import Grid
 from titra.data.encoding import Encoder, StateColumn
 from titra.data.names import Label
+from titra.data.timing import Schedule
 from titra.errors import PolicyFileError
 from titra.forest.trees import Trees
 from titra.learn.behaviour import BehaviourModel
 from titra.learn.deferring import Deferring, Rule
-from titra.learn.fingerprints import Fingerprints
+from titra.learn.fingerprints import Fingerprints, Hashes
 from titra.learn.improvement import ActionValues, Caution, Layer
 from titra.learn.network import Actor, Greedy, Layers, Scaler
 from titra.learn.policy import MAX_HOLD, Policy
+from titra.learn.scope import Scope, Usual
 from titra.sealed import FileKind
 from titra.version import __version__
 
 FORMAT = 4
-# The oldest format that can hold each rule, so that earlier releases open what they can use.
-_FORMATS: dict[type, int] = {Actor: 2, Greedy: 3, Deferring: 4}
 _FILE = FileKind(
     name="policy",
     entry="titra",
@@ -36,12 +37,9 @@ _FILE = FileKind(
 
 
 def to_bytes(policy: Policy) -> bytes:
-    arrays: dict[str, Array] = {
-        "seen.contents": policy.seen.contents,
-        "seen.identified": policy.seen.identified,
-    }
+    arrays: dict[str, Array] = {f"seen.{name}": it for name, it in policy.seen.exact._asdict().items()}
     about: dict[str, Any] = {
-        "format": 4 if policy.needs_previous else _FORMATS.get(type(policy.rule), 1),
+        "format": FORMAT,
         "written_by": __version__,
         "method": policy.method,
         "settings": dict(policy.settings),
@@ -50,8 +48,16 @@ def to_bytes(policy: Policy) -> bytes:
         "hold": policy.hold,
         "encoder": asdict(policy.encoder),
         "restricted": policy.restricted,
-        "seen": {"salt": policy.seen.salt, "longest_repeat": policy.seen.longest_repeat},
+        "seen": {"salt": policy.seen.salt},
     }
+    if policy.seen.grid and policy.seen.coarse:
+        about["seen"]["grid"] = policy.seen.grid._asdict()
+        arrays |= {f"seen.coarse.{name}": it for name, it in policy.seen.coarse._asdict().items()}
+    if policy.scope:
+        columns = [it and it._asdict() for it in policy.scope.columns]
+        about["scope"] = {"patients": policy.scope.patients, "columns": columns}
+    if policy.schedule:
+        about["schedule"] = policy.schedule._asdict()
     if policy.use:
         about["use"] = dict(policy.use)
         arrays |= {f"use.{name}": array for name, array in policy.use_arrays.items()}
@@ -156,11 +162,40 @@ def _column(about: dict[str, Any]) -> StateColumn:
     return StateColumn(str(about["name"]), levels, bool(about["has_rare_levels"]), bool(about.get("any_case")))
 
 
-def _seen(about: dict[str, Any], arrays: dict[str, Array]) -> Fingerprints:
-    salt, contents, identified = str(about["salt"]), arrays["seen.contents"], arrays["seen.identified"]
-    _require(len(salt.encode()) <= blake2b.MAX_KEY_SIZE)
+def _hashes(arrays: dict[str, Array], name: str) -> Hashes:
+    contents, identified = hashes = Hashes(*(arrays[f"{name}.{it}"] for it in Hashes._fields))
     _require(contents.dtype == identified.dtype == np.uint64 and contents.shape == identified.shape == (contents.size,))
-    return Fingerprints(salt, contents, identified, int(about["longest_repeat"]))
+    _require(contents.size)
+    return hashes
+
+
+def _seen(about: dict[str, Any], arrays: dict[str, Array], encoder: Encoder) -> Fingerprints:
+    salt = str(about["salt"])
+    _require(len(salt.encode()) <= blake2b.MAX_KEY_SIZE)
+    if "grid" not in about:
+        return Fingerprints(salt, _hashes(arrays, "seen"))
+    widths, rows = {name: float(it) for name, it in dict(about["grid"]["widths"]).items()}, int(about["grid"]["rows"])
+    _require(0 < rows < 100 and widths.keys() <= {it.name for it in encoder.columns})
+    _require(all(0 < it < np.inf for it in widths.values()))
+    return Fingerprints(salt, _hashes(arrays, "seen"), Grid(widths, rows), _hashes(arrays, "seen.coarse"))
+
+
+def _usual(about: dict[str, Any]) -> Usual:
+    parts: list[Any] = [tuple(map(float, about[name])) for name in Usual._fields]
+    _require([len(it) for it in parts] == [2, 3, 2, 2, 2] and np.isfinite(np.concatenate(parts)).all())
+    return Usual(*parts)
+
+
+def _scope(about: dict[str, Any], encoder: Encoder) -> Scope:
+    columns = tuple(None if it is None else _usual(it) for it in about["columns"])
+    _require(int(about["patients"]) > 0)
+    _require(all(column.width for column, usual in zip(encoder.columns, columns, strict=True) if usual))
+    return Scope(encoder, int(about["patients"]), columns)
+
+
+def _schedule(about: dict[str, Any]) -> Schedule:
+    _require(about["times"])
+    return Schedule(tuple(map(float, about["times"])), float(about["end"]))
 
 
 def _assemble(about: dict[str, Any], arrays: dict[str, Array]) -> Policy:
@@ -208,7 +243,9 @@ def _assemble(about: dict[str, Any], arrays: dict[str, Array]) -> Policy:
         encoder=encoder,
         restricted=restricted,
         rule=chosen,
-        seen=_seen(about["seen"], arrays),
+        seen=_seen(about["seen"], arrays, encoder),
+        scope=_scope(about["scope"], encoder) if "scope" in about else None,
+        schedule=_schedule(about["schedule"]) if "schedule" in about else None,
         needs_previous=needs_previous,
         use=dict(about.get("use", {})),
         use_arrays={name.removeprefix("use."): array for name, array in arrays.items() if name.startswith("use.")},

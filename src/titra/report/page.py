@@ -51,6 +51,8 @@ def render_page(template: str, results: dict[str, Any], drawings: Iterable[Calla
 def render(results: dict[str, Any]) -> str:
     from titra.report import figures
 
+    if results["diagnostics"] is None:
+        return render_page("few.html", results, [])
     drawings = figures.values, figures.action_mix, figures.profiles, figures.overlap, figures.drivers
     return render_page("report.html", results, drawings)
 

@@ -8,11 +8,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from titra.arrays import Flags, Integers
+from titra.data.disclosure import FEWEST_PATIENTS
 from titra.data.trajectories import Trajectories
 from titra.evaluation.intervals import Estimate, Interval
 from titra.evaluation.method import ADJUSTED, FITTED, Method
 from titra.evaluation.scoring import Scorer, UsualCare
-from titra.evaluation.support import FEWEST_PATIENTS
 from titra.evaluation.target import Asker, Target
 from titra.learn.bellman import sums_ahead
 from titra.learn.fitted_q import MANY_PATIENTS

@@ -14,9 +14,10 @@ import numpy as np
 
 from titra.atomic import write_files
 from titra.data.audit import describe
+from titra.data.disclosure import FEWEST_PATIENTS
 from titra.data.trajectories import Trajectories, require_trajectories
 from titra.display import ShowsVerdict
-from titra.evaluation.evaluate import Evaluation, full_evaluation, scorer_for
+from titra.evaluation.evaluate import Evaluation, full_evaluation, require_applicable, scorer_for
 from titra.evaluation.method import Method
 from titra.evaluation.nuisance.users import Models
 from titra.evaluation.subgroups import groups_of
@@ -47,6 +48,8 @@ class Result(Evaluation, ShowsVerdict):
     @property
     def summary(self) -> str:
         """The verdict in a plain sentence."""
+        if self.diagnostics["patients"] < FEWEST_PATIENTS:
+            return str(self.reason)
         if self.gain and self.diagnostics["differences"]["deferred"] == 1 and self.diagnostics["always_defers"]:
             return deferral_sentence(self.usual_care)
         return verdict_sentence(self.verdict, self.value, self.usual_care, self.gain, self.reason)
@@ -54,6 +57,9 @@ class Result(Evaluation, ShowsVerdict):
     def to_dict(self) -> dict[str, Any]:
         """What `results.json` holds: aggregates only."""
         evaluation = {field.name: getattr(self, field.name) for field in fields(Evaluation)}
+        if self.diagnostics["patients"] < FEWEST_PATIENTS:
+            shown = {name: evaluation[name] for name in ("verdict", "reason", "discount", "estimator")}
+            evaluation = dict.fromkeys(evaluation) | shown
         return plain({"verdict": self.verdict, "summary": self.summary} | evaluation | self.context)
 
     def files(self, folder: str | os.PathLike[str]) -> dict[Path, bytes]:
@@ -115,6 +121,7 @@ def evaluate(
     *,
     subgroups: str | Sequence[str] = (),
     discount: float | None = None,
+    allow_shift: str | Sequence[str] = (),
     assume: str | None = None,
     models: Models | None = None,
     seed: int = 0,
@@ -126,11 +133,14 @@ def evaluate(
     `policy` is a Policy, or a path or frame of probabilities in the layout that `recommend` writes.
     The discount defaults to the policy's own, and for probabilities to the data's. `subgroups` names state columns,
     within whose groups the gain is also estimated. With `assume` "markov" you vouch that a row holds all that matters,
-    and the more precise fitted value leads. `models` replaces titra's models with scikit-learn's.
+    and the more precise fitted value leads. `models` replaces titra's models with scikit-learn's. A column that has
+    shifted as a whole since the policy was learned is an error, unless `allow_shift` names it.
     """
     method = Method(assume, models or Models(), seed)
     require_trajectories(data)
     groups = groups_of(data, subgroups)
+    if isinstance(policy, Policy):
+        require_applicable(policy, data, allow_shift)
     with workers(jobs), show_progress(progress):
         scorer = scorer_for(policy, data, discount, method)
         evaluation = full_evaluation(scorer, policy if isinstance(policy, Policy) else None, groups)

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from titra.arrays import Integers
+from titra.arrays import MANY_ROWS, Integers
 from titra.cluster import Scheduler, on_cluster
 from titra.data.trajectories import Trajectories, require_trajectories
-from titra.errors import SeenPatientsError, SettingError, TableError, require_whole
+from titra.errors import SettingError, TableError, require_whole
 from titra.evaluation.evaluate import full_evaluation
 from titra.evaluation.method import Method
 from titra.evaluation.nuisance.users import Models
-from titra.evaluation.scoring import Scorer, verdict
+from titra.evaluation.scoring import Scorer, UsualCare, verdict
 from titra.evaluation.subgroups import groups_of
-from titra.evaluation.target import Target, repeated_episodes
+from titra.evaluation.target import Target
 from titra.learn.learner import Deferral, Learner
 from titra.learn.policy import Policy
 from titra.parallel import workers
@@ -100,26 +100,37 @@ def learn_and_score(
 ) -> Learned:
     """A study up to its verdict. It is cross-fitted if `test` is `train`."""
     discount, seed = train.discount(learners[0].discount), method.seed
-    fold = _folds_of(train, folds, discount, seed)
+    fold, deferral = (
+        _folds_of(train, folds, discount, seed),
+        Deferral(discount=discount, seed=seed, history=learners[0].history),
+    )
+    fallback, idle = learners.index(deferral) if deferral in learners else -1, Target.deferring(test, test.actions)
+
+    def deferring() -> Policy:
+        return fit_all(train, [Job(fold >= 0, (deferral,))], "Modelling usual care")[0][0]
+
+    def without_estimate(usual: UsualCare, idle: Target) -> Learned:
+        """With hidden drivers, what learners take for the effects of treatment may be those of what guided it."""
+        policy, choice = deferring(), Choice([], fallback, dict.fromkeys(range(len(learners))))
+        return Learned(policy, [policy] * (fold.max() + 1) * (test is train), Scorer(usual, idle), choice)
+
+    # A very large table has no memory to spare for these models while it is learned from.
+    usual = UsualCare.of(test, idle, discount, method) if len(test) <= MANY_ROWS else None
+    if usual and usual.hidden_drivers:
+        return without_estimate(usual, idle)
     choice = nested_choice(train, learners, fold, method)
     choice = choice if test is train else choice._replace(of_folds=[])
     fits = [Job(fold >= 0, (learners[choice.of_all],))]
     fits += [Job(fold != own, (learners[chosen],)) for own, chosen in enumerate(choice.of_folds)]
     policy, *fold_policies = (policy for (policy,) in fit_all(train, fits, "Learning the policies"))
-    try:
-        target = Target.of_folds(fold_policies, test, fold) if fold_policies else Target.of_policy(policy, test)
-    except SeenPatientsError:
-        raise repeated_episodes(test) from None
-    scorer = Scorer.of(test, target, discount, method)
-    # With hidden drivers, what the learners took for the effects of treatment may be those of what guided it.
-    hidden, may_defer = scorer.usual.hidden_drivers, any(isinstance(it, Deferral) for it in learners)
-    if hidden or (fold_policies and may_defer and verdict(scorer.result.gain) == "worse"):
-        deferral = Deferral(discount=discount, seed=seed, history=learners[0].history)
-        ((policy,),) = fit_all(train, [Job(fold >= 0, (deferral,))], "Modelling usual care")
-        choice = choice._replace(of_all=learners.index(deferral) if deferral in learners else -1)
-    if hidden:
-        fold_policies, scorer = [policy] * len(fold_policies), scorer.beside(Target.deferring(test, target.actions))
-        choice = choice._replace(of_folds=[], gains=dict.fromkeys(choice.gains))
+    target = Target.of_folds(fold_policies, test, fold) if fold_policies else Target.of_policy(policy, test)
+    if not usual or target.since_decision.any() or target.actions != test.actions:
+        usual = UsualCare.of(test, target, discount, method)
+    if usual.hidden_drivers:
+        return without_estimate(usual, Target.deferring(test, target.actions))
+    scorer = Scorer(usual, target)
+    if fold_policies and any(isinstance(it, Deferral) for it in learners) and verdict(scorer.result.gain) == "worse":
+        policy, choice = deferring(), choice._replace(of_all=fallback)
     return Learned(policy, fold_policies, scorer, choice)
 
 

@@ -86,7 +86,7 @@ class Nuisance:
     @cached_property
     def base(self) -> Floats:
         """g^t C_t: the discounted visits that each row stands for under usual care."""
-        return self.discount**self.data.step * self.follow_up.weight
+        return self.discount**self.data.elapsed * self.follow_up.weight
 
     def visits(self, ratio: Floats, phase: Integers) -> Visits:
         """`phase` counts the rows since a held decision. What is held, and for how long yet, then sets rows apart."""
@@ -94,4 +94,5 @@ class Nuisance:
         if phase.any():
             held = phase * len(data.actions) + np.roll(data.action, 1) * (phase > 0)
             kind = np.unique(held * (kind.max() + 1) + kind, return_inverse=True)[1]
-        return Flow(data, kind, ratio, self.base, self.follow_up.onward, self.discount).visits(self.outcomes.folds)
+        flow = Flow(data, kind, ratio, self.base, self.follow_up.onward, data.discounts(self.discount))
+        return flow.visits(self.outcomes.folds)

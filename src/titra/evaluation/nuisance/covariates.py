@@ -23,8 +23,9 @@ _ROWS_TO_SCREEN, _CELLS_TO_SCREEN = 15_000, 6_000_000
 class Covariates:
     """`x` is [rows, columns] with NaN where missing. Its first `present` columns are the row, and the rest the history.
 
-    The row includes the previous action if clinicians go by it, or the policy holds it. `doses` flags the columns that
-    sum up older actions. Rows are of one `kind` if they are at one stage, and have the same treatment running.
+    The row includes the previous action if clinicians go by it, or the policy holds it, and the times
+    since the row before and the first row if rows are unevenly spaced. `doses` flags the columns that sum up older
+    actions. Rows are of one `kind` if they are at one stage, and have the same treatment running.
     """
 
     x: Floats
@@ -35,9 +36,11 @@ class Covariates:
     @classmethod
     def of(cls, data: Trajectories, allowed: Flags, phase: Integers, returns: Floats) -> "Covariates":
         """Every state column counts, also those that the policy ignores: any of them may confound."""
-        encoder = Encoder.fit(data)
+        encoder = Encoder.fit(data, every_level=True)
         state, actions = encoder.encode_all(data), len(data.actions)
         parts = [with_restrictions(state, allowed, np.flatnonzero(~allowed.all(axis=0)).tolist())]
+        if data.usual_gap is not None:
+            parts.append(_gaps(data))
         if held := bool(phase.any()):
             parts.append(phase[:, None].astype("f"))
         if running := held or previous_action_matters(data, parts[0]):
@@ -49,6 +52,8 @@ class Covariates:
         # Clinicians also saw how the last step went.
         earned = np.where(data.step > 0, np.roll(data.reward, 1), 0).astype(np.float32)
         readings = np.column_stack([state[:, : state.shape[1] - encoder.step], earned])
+        if data.usual_gap is not None:
+            readings = np.column_stack([_gaps(data)[:, 0], readings])
         treatments = history.OF_TREATMENTS[int(running) :]
         summaries = [Summary(history.STEP), Summary(history.UNCHANGED)][encoder.step :]
         optional = [Summary(kind, code) for kind in treatments for code in range(actions)]
@@ -68,6 +73,11 @@ class Covariates:
             stage = -(-data.step * _MOST_STAGES // max(data.lengths.max() - 1, _MOST_STAGES))
             kind = np.unique(stage * (actions + 1) + kind, return_inverse=True)[1]
         return cls(x, row.shape[1], np.array(doses), kind)
+
+
+def _gaps(data: Trajectories) -> Floats:
+    """[rows, 2]: the time since the row before, and since the first."""
+    return np.column_stack([np.where(data.step > 0, np.roll(data.durations, 1), 0), data.elapsed]).astype(np.float32)
 
 
 def _changing(readings: Floats, data: Trajectories) -> list[int]:

@@ -37,13 +37,13 @@ class _Forest:
 
     @classmethod
     def of(cls, sample: Sample, held_out: Sample, rng: np.random.Generator) -> "_Forest":
-        """The rows of `sample` are in random order."""
+        """The rows of `sample` are in random order, and the two samples share their states."""
         some = np.arange(
             min(len(sample.state), max(_ROWS_TO_GROW, len(sample.state) * _ROWS_TO_GROW // len(sample.states)))
         )
         grown = sample.grow_on(some, None, TREES, SMALLEST_NODE * len(sample.state) / len(some), rng)
-        leaves = grown.trees.leaves(held_out.states)[:, held_out.state]
-        return cls(Neighbours.of(sample, grown.trees).table(), grown.seams, leaves)
+        near = Neighbours.of(sample, grown.trees)
+        return cls(near.table(), grown.seams, near.leaves[:, held_out.state])
 
     def chances(self, size: float, priors: Sequence[float], rows: slice = slice(None)) -> list[Floats]:
         """The mean over the trees of each leaf's shares, had they split no node of fewer than `size` rows."""

@@ -94,7 +94,8 @@ class _Solution(NamedTuple):
 class _Side:
     """A policy on the training rows or on the held-out ones."""
 
-    def __init__(self, data: Trajectories, part: Part, policy: Floats | None) -> None:
+    def __init__(self, data: Trajectories, discount: float, part: Part, policy: Floats | None) -> None:
+        self.discount = data.discounts(discount)[part.rows]
         self.part, self.reward, self.goes_on = part, data.reward[part.rows], ~data.terminal[part.rows]
         self.followed = np.append(data.step[part.rows[1:]] > 0, False)
         self.pairs, self._chances = part.logged, None
@@ -136,10 +137,10 @@ class _Solver:
     def _targets(self, values: Floats, side: _Side, own: Floats) -> Floats:
         """r + discount * V(next), from the training rows' `values` and this side's `own`."""
         following = np.where(side.followed, np.roll(own, -1), self._expected_next(values, side, own) * side.goes_on)
-        return side.reward + self._discount * following
+        return side.reward + side.discount * following
 
     def solve(self, policy: Floats | None, start: Floats) -> _Solution:
-        training = _Side(self._data, self.fold.training, policy)
+        training = _Side(self._data, self._discount, self.fold.training, policy)
 
         def sweep(values: Floats) -> Floats:
             fitted = self._regression.fit(self._targets(values, training, values))
@@ -159,6 +160,6 @@ class _Solver:
             own = np.clip(side.values(self._regression, fitted), *self._bounds)
             return Predictions(taken, own, self._expected_next(values, side, own))
 
-        side = partial(_Side, self._data, self.fold.held_out)
+        side = partial(_Side, self._data, self._discount, self.fold.held_out)
         theirs = self._targets(values, side(policy), predicted(side(policy)).policy)
         return _Solution(values, _Targets(targets, theirs), lambda step: predicted(side(step)))

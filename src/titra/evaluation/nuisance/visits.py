@@ -62,7 +62,7 @@ class Flow:
     ratio: Floats
     usual: Floats
     onward: Floats
-    discount: float
+    discount: Floats
 
     def visits(self, folds: Sequence[Fold]) -> Visits:
         least, prior = (it * max(float(np.mean(self.ratio**2)), 1) for it in (SMALLEST_NODE, PRIOR))
@@ -88,7 +88,7 @@ class Flow:
 
     def _solved(self, fold: Fold, means: _Means) -> Visits:
         training, rows = fold.training, fold.training.rows
-        starts, onward = (self.data.step[rows] == 0) * 1.0, self.onward[rows]
+        starts, onward, discount = (self.data.step[rows] == 0) * 1.0, self.onward[rows], self.discount[rows]
         # Ratios that average 1, nearby and overall, neither gain nor lose visits by chance.
         ratio = self.ratio[rows] / np.maximum(means(self.ratio[rows], training), 1e-3)
         goes_on, unknown = 1.0 * ~self.data.terminal[rows], np.zeros(len(rows))
@@ -98,7 +98,7 @@ class Flow:
 
         def leaving(found: Floats) -> Floats:
             found = np.maximum(found, 0)
-            return self.discount * found * ratio * (found.sum() / (found @ ratio or 1))
+            return discount * found * ratio * (found.sum() / (found @ ratio or 1))
 
         def arriving(found: Floats) -> Floats:
             return np.roll(leaving(found) * onward, 1)
