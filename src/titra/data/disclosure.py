@@ -45,9 +45,9 @@ class Shared(NamedTuple):
         if len(lowest) < FEWEST_PATIENTS:
             return None
         low, high = float(lowest[FEWEST_PATIENTS - 1]), float(highest[-FEWEST_PATIENTS])
-        # Where the two nearly meet, the ten patients around them say how wide the column is.
+        # Where the two meet or cross, the middle ten patients say how wide the column is.
         middle = np.sort((lowest + highest) / 2)[len(lowest) // 2 - 5 :][1:9]
-        least, most = min(low, high, middle[0]), max(low, high, middle[-1])
+        least, most = min(low, middle[0]), max(high, middle[-1])
         fence = _FENCE * (most - least)
         near = np.clip(values[~np.isnan(values)].astype(float), least - fence, most + fence)
         return cls(low, high, float(near.mean()), float(near.std()) * (most > least))

@@ -100,13 +100,15 @@ class Scope:
         return [(column, usual, _readings(column, x[:, span])) for column, span, usual in parts if usual]
 
     def _shift(self, column: StateColumn, usual: Usual, readings: Floats, offsets: Integers) -> str | None:
+        learned_from = max(self.patients * (1 - min(usual.missing)), FEWEST_PATIENTS)
+
         def many(share: float, count: int, least: float, ordinary: float) -> bool:
             """Whether `share` of `count` episodes is at `least`, and more than an `ordinary` share gives by chance."""
             if share < least:
                 return False
             from scipy.special import bdtrc
 
-            return bool(bdtrc(round(share * count) - 1, count, min(ordinary + 3 / self.patients, 1)) < _BY_CHANCE)
+            return bool(bdtrc(round(share * count) - 1, count, min(ordinary + 3 / learned_from, 1)) < _BY_CHANCE)
 
         episodes, first = len(offsets) - 1, readings[_first_known(readings, offsets)]
         missing = float(np.average(usual.missing, weights=[episodes, len(readings) - episodes]))
