@@ -9,7 +9,6 @@ import pytest
 import titra
 from tables import chain, observed, sign_task, steps
 from titra.learn.actor_critic_step import advantage_push
-from titra.learn.bellman import Transitions
 from titra.learn.neighbours import Sample
 from titra.learn.network import Actor, Critic, Scaler, new_layers
 from titra.learn.replay import Replay
@@ -35,7 +34,7 @@ def learned(world, supervision, **settings):
 def replay_of(frame, discount):
     data, rng = titra.read(frame), np.random.default_rng(0)
     x = data.state.to_numpy(np.float32)
-    return Replay.of(data, Transitions.of(data, Sample.of(x, data.action, 2), discount, rng), x, rng)
+    return Replay.of(data, Sample.of(x, data.action, 2), discount, x, rng)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -124,7 +123,7 @@ def test_the_critic_is_one_network_over_the_state_and_the_one_hot_action():
 def test_two_actors_multiply_their_probabilities():
     first = [(np.zeros((2, 1)), np.log([0.2, 0.8]))]
     second = [(np.array([[0, 0], [0, np.log(3)]]), np.zeros(2))]
-    actor = Actor(Scaler.fit(np.zeros((1, 1))), first, np.arange(4), second)
+    actor = Actor(Scaler.fit(np.zeros((1, 1)), np.zeros(1, int)), first, np.arange(4), second)
     allowed = np.array([[True] * 4, [True, False, True, False]])
     assert actor.probabilities(np.zeros((2, 1)), allowed) == pytest.approx(
         np.array([[0.1, 0.1, 0.2, 0.6], [1 / 3, 0, 2 / 3, 0]])

@@ -32,7 +32,7 @@ def test_one_row_gets_the_advice_that_it_gets_in_a_table(path):
     for index, row in frame.rename(columns=str.upper).iterrows():
         advice = policy.advise(row if index % 2 else row.to_dict(), step=row.TIME, previous=previous)
         assert (advice.action, advice.decided) == tuple(expected.loc[index, ["action", "decided"]])
-        assert list(advice.probabilities.values()) == pytest.approx(expected.iloc[index, 5:].tolist(), abs=1e-6)
+        assert list(advice.probabilities.values()) == pytest.approx(expected.iloc[index, 6:].tolist(), abs=1e-6)
         previous = advice.action
     assert not expected.decided.all()
 

@@ -33,7 +33,7 @@ def test_labels_and_identifiers_come_back_as_written(run):
     run("fit coded.csv --out p.titra")
     run("recommend p.titra coded.csv --out advice.csv")
     advice = pd.read_csv("advice.csv", dtype=str)
-    assert (set(advice.action), advice.episode[0], list(advice)[5:]) == ({"0.50", "01"}, "0000", ["p_0.50", "p_01"])
+    assert (set(advice.action), advice.episode[0], list(advice)[6:]) == ({"0.50", "01"}, "0000", ["p_0.50", "p_01"])
 
 
 def test_a_study_takes_mapped_columns_and_settings(run):

@@ -94,7 +94,7 @@ def test_the_saved_policy_is_refitted_on_everyone():
     data = titra.read(sign_task(150))
     result = titra.run_study(data, candidates=[titra.FittedQ()], folds=5)
     assert to_bytes(result.policy) == to_bytes(titra.FittedQ().fit(data))
-    assert [len(it.seen.contents) for it in result.fold_policies] == [120] * 5
+    assert [len(it.seen.exact.contents) for it in result.fold_policies] == [120] * 5
 
 
 def test_with_a_test_share_the_saved_policy_is_the_one_evaluated(tmp_path):

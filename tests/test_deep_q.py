@@ -9,7 +9,6 @@ from scipy.special import softmax
 
 import titra
 from tables import chain, observed, sign_task, steps
-from titra.learn.bellman import Transitions
 from titra.learn.deep_q_step import action_values
 from titra.learn.neighbours import Sample
 from titra.learn.network import Greedy, Scaler, forward
@@ -30,7 +29,7 @@ def learned_q(learner, frame, states):
     """Q as [states, actions] in the rewards' units, and the unit that the learner counted in."""
     data, rng = titra.read(frame), np.random.default_rng(0)
     x = data.state.to_numpy(np.float32)
-    replay = Replay.of(data, Transitions.of(data, Sample.of(x, data.action, 2), DISCOUNT, rng), x, rng)
+    replay = Replay.of(data, Sample.of(x, data.action, 2), DISCOUNT, x, rng)
     ((networks,),) = learner.train(replay, [learner.run])
     return replay.origin + replay.unit * forward(action_values(networks.critic), np.array([states])).T, replay.unit
 
@@ -126,7 +125,7 @@ def test_fits_in_threads_are_those_in_turn(learner):
 
 def test_the_threshold_is_relative_to_the_likeliest_allowed_action():
     values, imitation = ([(np.zeros((3, 1)), np.log(it))] for it in ([1, 2, 3], [0.7, 0.25, 0.05]))
-    rule = Greedy(Scaler.fit(np.zeros((1, 1))), values, imitation, 0.15)
+    rule = Greedy(Scaler.fit(np.zeros((1, 1)), np.zeros(1, int)), values, imitation, 0.15)
     allowed = np.array([[1, 1, 1], [0, 1, 1], [1, 0, 1], [0, 0, 1]], bool)
     assert rule.probabilities(np.zeros((4, 1)), allowed).tolist() == np.eye(3)[[1, 2, 0, 2]].tolist()
 

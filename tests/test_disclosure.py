@@ -32,7 +32,7 @@ def planted(seed=0):
 
 def gives_it_away(text):
     """Anything from a hundredth of the value up would: a midpoint, a mean over the rows, or a deviation."""
-    numbers = re.findall(r"(?<![\w.])\d[\d,]*\.?\d*(?:e\+\d+)?(?!\w)", text)
+    numbers = re.findall(r"(?<![\w.#])\d[\d,]*\.?\d*(?:e\+\d+)?(?!\w)", text)
     return "kuru" in text or any(PLANTED / 100 < float(it.replace(",", "")) < 2 * PLANTED for it in numbers)
 
 

@@ -161,7 +161,10 @@ def test_the_file_says_how_to_use_it_and_holds_no_fingerprint(tmp_path):
     policy = titra.load(STORED / "format-1-fqi.titra")
     about = session_of(policy, tmp_path).get_modelmeta().custom_metadata_map
     assert (tuple(json.loads(about["actions"])), int(about["hold"])) == (policy.actions, policy.hold)
-    private = [policy.seen.salt.encode(), *(it.tobytes() for it in (*policy.seen.contents, *policy.seen.identified))]
+    private = [
+        policy.seen.salt.encode(),
+        *(it.tobytes() for it in (*policy.seen.exact.contents, *policy.seen.exact.identified)),
+    ]
     content = (tmp_path / "policy.onnx").read_bytes()
     assert len(private) > 10
     assert not any(it in content for it in private)

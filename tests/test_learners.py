@@ -37,7 +37,7 @@ class TestEveryLearner:
     def test_advice_has_the_documented_layout(self, learner):
         frame = sign_task(60)
         advice = learner.fit(titra.read(frame)).recommend(frame[["x", "time", "episode"]][::-1])
-        assert list(advice) == ["episode", "time", "action", "decided", "defer", "p_a", "p_b"]
+        assert list(advice) == ["episode", "time", "action", "decided", "defer", "outside", "p_a", "p_b"]
         pd.testing.assert_frame_equal(advice[["episode", "time"]], frame[["episode", "time"]], check_index_type=False)
         np.testing.assert_allclose(advice.p_a + advice.p_b, 1)
         assert (advice.action.isna() == advice.defer).all()
