@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from titra.learn.policy import Advice, Policy
     from titra.learn.rollout import roll_out
     from titra.learn.storage import load
+    from titra.studies.comparing import compare
+    from titra.studies.comparison import Comparison
     from titra.studies.result import Result, evaluate
     from titra.studies.study import run_study
 
@@ -41,6 +43,7 @@ __all__ = [
     "Advice",
     "BatchConstrainedQ",
     "Cloning",
+    "Comparison",
     "ConservativeQ",
     "ConvergenceWarning",
     "DataWarning",
@@ -60,6 +63,7 @@ __all__ = [
     "TitraWarning",
     "Trajectories",
     "__version__",
+    "compare",
     "epilepsy",
     "evaluate",
     "export_onnx",
@@ -82,6 +86,7 @@ _HOMES = {
     "Advice": "learn.policy",
     "BatchConstrainedQ": "learn.deep_q",
     "Cloning": "learn.learner",
+    "Comparison": "studies.comparison",
     "ConservativeQ": "learn.deep_q",
     "FittedQ": "learn.fitted_q",
     "Interval": "evaluation.intervals",
@@ -90,6 +95,7 @@ _HOMES = {
     "Result": "studies.result",
     "SupervisedActorCritic": "learn.actor_critic",
     "Trajectories": "data.trajectories",
+    "compare": "studies.comparing",
     "evaluate": "studies.result",
     "export_onnx": "export",
     "fit_many": "learn.many",

@@ -12,7 +12,16 @@ from titra.errors import TitraError
 from titra.version import __version__
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (table.demo, table.check, table.study, table.fit, table.evaluate, table.recommend, table.export):
+for command in (
+    table.demo,
+    table.check,
+    table.compare,
+    table.study,
+    table.fit,
+    table.evaluate,
+    table.recommend,
+    table.export,
+):
     app.command()(command)
 for name, group in {"epilepsy": epilepsy, "icu": icu, "gait": gait}.items():
     app.add_typer(group.app, name=name)

@@ -47,7 +47,7 @@ class OptionGroup:
 class Columns(OptionGroup):
     episode: Episode = "episode"
     time: Time = "time"
-    action: Annotated[str, Option(metavar="COLUMN", help="The treatment.")] = "action"
+    action: Annotated[str, Option(metavar="COLUMN", help="The treatment, or several: fluid,vasopressor.")] = "action"
     reward: Annotated[str, Option(metavar="COLUMN", help="What followed the action.")] = "reward"
     terminal: Annotated[str | None, Option(metavar="COLUMN", help="1 where an episode ends in an outcome.")] = None
     patient: Annotated[str | None, Option(metavar="COLUMN", help="The unit of splits and resamples.")] = None
@@ -57,6 +57,16 @@ class Columns(OptionGroup):
     categories: Annotated[list[str] | None, Option(metavar="A,B", help="Read these columns as categories.")] = None
     ends: Annotated[str | None, Option(metavar="outcome|cutoff", help="Needed without a terminal column.")] = None
     bins: Annotated[str | None, Option(metavar="0,20,40", help="Cut a dose into actions at these edges.")] = None
+    doses: Annotated[list[str] | None, Option(metavar="A,B", help="These treatments are amounts, not labels.")] = None
+    outcomes: Annotated[list[str] | None, Option(metavar="A,B", help="Further outcomes, summed as the reward is.")] = (
+        None
+    )
+    event: Annotated[str | None, Option(metavar="COLUMN", help="Make the value this event's risk by the horizon.")] = (
+        None
+    )
+    horizon: Annotated[float | None, Option(help="In the units of --follow-up, and otherwise in rows.")] = None
+    competing: Annotated[str | None, Option(metavar="COLUMN", help="An event that rules the first one out.")] = None
+    follow_up: Annotated[str | None, Option(metavar="COLUMN", help="The time to the event or to censoring.")] = None
 
     def read(self, table: Path) -> "Trajectories":
         from titra.data.reading import read
@@ -86,6 +96,7 @@ class Learning(Networks):
     history: Annotated[
         str | None, Option(metavar="auto|none", help="Whether the policy may use the previous action. Default: auto.")
     ] = None
+    require: Annotated[str | None, Option(metavar="SQL", help="A condition that all advice must meet.")] = None
     trees: Annotated[int | None, Option(help="Trees in a forest. Default: 50.")] = None
     iterations: Annotated[int | None, Option(help="fqi: steps before the trees freeze. Default: 50.")] = None
     hold: Annotated[int | None, Option(help="fqi: rows that each decision is kept for. Default: 1, or chosen.")] = None

@@ -61,5 +61,15 @@ def findings(data: "Trajectories", *levels: str) -> None:
             say(f"{finding.level.capitalize()}: {finding.message}")
 
 
+def comparison(results: dict[str, Any], page: Path) -> None:
+    from titra.report.sentences import comparison_sentences
+
+    say("\n".join(comparison_sentences(results)))
+    for name, own in results["diagnostics"].items():
+        for it in own["missing"]:
+            say(f"Warning: {name} turns on a missing {it['column']} in {it['share']:.1%} of decisions.")
+    say(f"Open {page}")
+
+
 def result(found: "Result | Study", page: Path) -> None:
     say(f"Verdict: {found.verdict}. {found.summary}\nOpen {page}")

@@ -53,6 +53,29 @@ def check(table: TablePath, columns: Columns) -> None:
     printing.say("Ready to learn from.")
 
 
+@command
+def compare(
+    table: TablePath,
+    protocols: Annotated[Path, Option(metavar="FILE", help="A TOML file that has them under [protocols].")],
+    out: Folder,
+    columns: Columns,
+    discount: Discount = None,
+    allow_shift: AllowShift = None,
+    assume: Assume = None,
+    seed: Seed = 0,
+) -> None:
+    """Estimate what would happen under each of your protocols, and write a report."""
+    from titra.protocols.listing import listed
+    from titra.studies.result import FILES
+
+    require_free([out / name for name in FILES[:2]], table, protocols)
+    written, data = listed(protocols), columns.read(table)
+    printing.findings(data, "warning")
+    result = titra.compare(data, written, discount=discount, allow_shift=allow_shift or (), assume=assume, seed=seed)
+    result.save(out)
+    printing.comparison(result.to_dict(), out / "report.html")
+
+
 @repeatable
 @command
 def study(

@@ -42,12 +42,12 @@ def one_hot(codes: Integers, actions: int) -> Flags:
 def read_actions(table: Table, name: str, bins: Sequence[float] | None) -> tuple[Integers, tuple[Label, ...]]:
     """Each row's code, and the labels: numbers by value, then text."""
     if bins is not None:
-        return _binned(table, name, bins)
+        return _binned(table, name, require_edges(bins))
     codes, texts = cells.labels(table, name, "action")
     if len(texts) > MAX_ACTIONS:
         raise TableError(
             f"{table.source}, column {name!r}: more than {MAX_ACTIONS} different actions, which is the limit. "
-            "If this is a dose, cut it into levels at edges of your choice: --bins 0,20,40."
+            f"If this is a dose, pass --doses {name!r}, or cut it at edges of your choice: --bins 0,20,40."
         )
     keys = [action_key(text) for text in texts]
     for code, key in enumerate(keys):
@@ -59,9 +59,13 @@ def read_actions(table: Table, name: str, bins: Sequence[float] | None) -> tuple
     return np.argsort(order).astype(np.int32)[codes], tuple(labels[code] for code in order)
 
 
-def _binned(table: Table, name: str, edges: Sequence[float]) -> tuple[Integers, tuple[Label, ...]]:
+def require_edges(edges: Sequence[float]) -> Sequence[float]:
     if not 0 < len(edges) < MAX_ACTIONS or not np.isfinite(edges).all() or (np.diff(edges) <= 0).any():
         raise SettingError(f"bins must be 1 to {MAX_ACTIONS - 1} edges that rise, not {list(edges)}.")
+    return edges
+
+
+def _binned(table: Table, name: str, edges: Sequence[float]) -> tuple[Integers, tuple[Label, ...]]:
     dose = cells.numbers(table, name, "With --bins, every row needs a dose.")
     # In single precision, 0.1 + 0.2 and a stored float32 both sit on their edge and not a hair above it.
     codes = np.searchsorted(np.array(edges, np.float32), dose.astype(np.float32), side="left")

@@ -10,6 +10,7 @@ from titra.data.actions import positions
 from titra.data.copies import copied_episodes
 from titra.data.disclosure import FEWEST_PATIENTS, Shared
 from titra.data.encoding import MAX_LEVELS, common_levels, merged_spellings
+from titra.data.events import LOST
 from titra.data.leaks import leaks
 from titra.data.names import MONTHS, listing
 from titra.data.timing import gaps_follow_the_action
@@ -40,11 +41,14 @@ def _table_findings(data: Trajectories) -> list[Finding]:
     counts = np.bincount(data.action)
     if len(counts) == 1:
         found.append(Finding("warning", "Only one action was logged, so there is nothing to choose between."))
-    elif rare := [str(label) for label, count in zip(data.actions, counts, strict=True) if count < 10]:
+    elif not data.regimen and (rare := [str(it) for it, count in zip(data.actions, counts, strict=True) if count < 10]):
         message = f"Actions logged fewer than 10 times: {listing(rare)}. Merge them, or cut a dose with --bins."
         found.append(Finding("warning", message))
     if np.ptp(data.reward) == 0:
-        found.append(Finding("warning", "Every reward is the same. Check the reward column."))
+        message = "Every episode fares alike by the horizon. Check it, and the event's column."
+        found.append(
+            Finding("warning", message if data.events else "Every reward is the same. Check the reward column.")
+        )
     if data.state.shape[1] == 0:
         found.append(Finding("warning", "There are no state columns, so every patient gets the same advice."))
     unmatched = np.array(list(data.allowed_columns))[positions(data.allowed_columns, data.actions) < 0]
@@ -62,10 +66,12 @@ def _table_findings(data: Trajectories) -> list[Finding]:
         message = f"With under {FEWEST_PATIENTS} patients there is no estimate, and a policy describes those few."
         found.append(Finding("note", message))
     found += _timing_findings(data)
-    if censored := int((~data.ended).sum()):
+    if data.events and data.events.late_rows:
+        found.append(Finding("note", f"{data.events.late_rows:,} rows at or past the horizon were left out."))
+    if censored := _censored(data):
         message = f"{censored:,} of {data.episodes:,} episodes are censored. Similar patients stand in for them."
         found.append(Finding("note", message))
-    if data.staged:
+    if data.staged and not data.events:
         message = f"Episodes run to a fixed {data.lengths.max()} steps, so the step number joins the state."
         found.append(Finding("note", message))
     later = np.flatnonzero(data.step > 0)
@@ -73,6 +79,10 @@ def _table_findings(data: Trajectories) -> list[Finding]:
         message = f"{repeats:.0%} of actions repeat the one before, so the table holds few real decisions."
         found.append(Finding("note", message))
     return found
+
+
+def _censored(data: Trajectories) -> int:
+    return int(np.sum(data.events.exit == LOST if data.events else ~data.ended))
 
 
 def _timing_findings(data: Trajectories) -> list[Finding]:
@@ -132,7 +142,7 @@ def describe(data: Trajectories) -> dict[str, Any]:
         "rows": len(data),
         "episodes": data.episodes,
         "patients": data.patients,
-        "censored": int((~data.ended).sum()),
+        "censored": _censored(data),
         "median_length": float(np.median(data.lengths)),
         "even_gaps": data.usual_gap is None,
         "default_discount": data.default_discount,
@@ -143,6 +153,11 @@ def describe(data: Trajectories) -> dict[str, Any]:
                 data.actions, np.bincount(data.action), (~data.allowed).sum(axis=0), strict=True
             )
         ],
+        "treatments": [
+            {"name": it.name, "dose": it.edges is not None, "levels": it.levels, "ranges": it.ranges}
+            for it in (data.regimen.parts if data.regimen else ())
+        ],
+        "late_rows": data.events.late_rows if data.events else 0,
         "state": [_describe_column(name, column, data) for name, column in data.state.items()],
         "findings": [finding._asdict() for finding in data.findings],
         "sha256": data.digest,

@@ -180,6 +180,11 @@ def _mostly_numbers(column: pd.Series, stray: Flags) -> bool:
     return bool(digits.sum() >= stray.sum() or distinct > max(5, column[stray].nunique()))
 
 
+def are_dates(table: Table, name: str) -> bool:
+    """Whether `moments` gives seconds."""
+    return table.cells[name].dtype.kind in "Mm" or bool(_read_numbers(table, name)[1].mean() >= 0.5)
+
+
 def moments(table: Table, name: str) -> list[Floats]:
     """Each row's time as a number. Dates that read both day first and month first give both readings."""
     column = table.cells[name]

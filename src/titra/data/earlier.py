@@ -9,15 +9,22 @@ from titra.arrays import Integers
 from titra.data.actions import positions, read_actions
 from titra.data.names import Label, listing
 from titra.data.table import Table
+from titra.data.treatments import Regimen
 from titra.errors import TableError
 
 
 def earlier_actions(
-    table: Table, name: str, bins: Sequence[float] | None, rows: Integers, step: Integers, actions: Sequence[Label]
+    table: Table,
+    name: str,
+    levels: Regimen | Sequence[float] | None,
+    rows: Integers,
+    step: Integers,
+    actions: Sequence[Label],
 ) -> Integers:
     """For each of the ordered `rows`, where the action of the row before stands in `actions`.
 
     That is -1 on an episode's first row, and len(actions) for another action. A last row's own action is not read.
+    `levels` are a regimen, or the edges to cut the column `name` at.
     """
     later, previous = np.flatnonzero(step > 0), np.full(len(step), -1)
     if len(later):
@@ -25,7 +32,7 @@ def earlier_actions(
         own = replace(
             table, cells=table.cells.iloc[before].reset_index(drop=True), row_numbers=table.row_numbers[before]
         )
-        codes, labels = read_actions(own, name, bins)
+        codes, labels = levels.actions_in(own) if isinstance(levels, Regimen) else read_actions(own, name, levels)
         places = positions(labels, actions)
         if np.mean(places[codes] < 0) > 0.5:
             raise TableError(

@@ -164,7 +164,12 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
         if path.suffix.lower() == ".parquet":
             frame.to_parquet(file, index=False, use_dictionary=texts)
         else:
-            frame.assign(**{name: _inert(frame[name]) for name in texts}).to_csv(file, index=False, lineterminator="\n")
+            csv_text(frame).to_csv(file, index=False, lineterminator="\n")
+
+
+def csv_text(frame: pd.DataFrame) -> pd.DataFrame:
+    """With no text that a spreadsheet would run."""
+    return frame.assign(**{name: _inert(it) for name, it in frame.items() if isinstance(it.dtype, pd.StringDtype)})
 
 
 def _inert(text: pd.Series) -> pd.Series:

@@ -1,11 +1,11 @@
 """Putting a table's rows in order of episode and time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from titra.arrays import Array, Floats, Integers
+from titra.arrays import Array, Flags, Floats, Integers
 from titra.data.cells import labels, moments, whole
 from titra.data.table import Table
 
@@ -15,14 +15,22 @@ EVEN = 1.25
 
 @dataclass(frozen=True)
 class Order:
-    """`rows[i]` is the table's row that comes i-th. Episode e is `rows[offsets[e]:offsets[e + 1]]`."""
+    """`rows[i]` is the table's row that comes i-th. Episode e is `rows[offsets[e]:offsets[e + 1]]`.
+
+    A table with one row for each episode needs no `time_column`.
+    """
 
     rows: Integers
     offsets: Integers
     episode_ids: Array
     time: Floats
     episode_column: str
-    time_column: str
+    time_column: str | None
+
+    def keeping(self, rows: Flags) -> "Order":
+        """These of the ordered rows, among which is each episode's first."""
+        offsets = np.append(0, np.cumsum(rows))[self.offsets]
+        return replace(self, rows=self.rows[rows], offsets=offsets, time=self.time[rows])
 
 
 def ranked_labels(table: Table, name: str, what: str) -> tuple[Integers, Array]:
@@ -36,17 +44,18 @@ def ranked_labels(table: Table, name: str, what: str) -> tuple[Integers, Array]:
     return np.argsort(order)[codes], ids.to_numpy()[order]
 
 
-def ordering_columns(table: Table, episode: str, time: str) -> tuple[str, str]:
-    return (
-        table.require(episode, "Name the column that identifies a course of treatment with --episode."),
-        table.require(time, "Name the column that orders an episode's rows with --time."),
-    )
+def ordering_columns(table: Table, episode: str, time: str) -> tuple[str, str | None]:
+    episode = table.require(episode, "Name the column that identifies a course of treatment with --episode.")
+    if time == "time" and not table.find(time) and table.cells[episode].is_unique:
+        return episode, None
+    return episode, table.require(time, "Name the column that orders an episode's rows with --time.")
 
 
 def put_in_order(table: Table, episode: str, time: str) -> Order:
-    episode, time = ordering_columns(table, episode, time)
+    episode, timed = ordering_columns(table, episode, time)
     codes, ids = ranked_labels(table, episode, "episode")
-    moment, *other = moments(table, time)
+    time = timed or episode
+    moment, *other = moments(table, time) if timed else [np.zeros(len(codes))]
     rows = np.lexsort((moment, codes))
     offsets, doubt = np.append(0, np.cumsum(np.bincount(codes))), "could be day first or month first, and the"
     if other and (differs := rows != np.lexsort((other[0], codes))).any():
@@ -66,7 +75,7 @@ def put_in_order(table: Table, episode: str, time: str) -> Order:
             f"repeats the time of row {table.row_numbers[first]} in episode {ids[codes[first]]!r}. "
             "Keep one row for each episode and time.",
         )
-    return Order(rows, offsets, ids, moment[rows], episode, time)
+    return Order(rows, offsets, ids, moment[rows], episode, timed)
 
 
 def usual_gap(time: Floats, offsets: Integers) -> float | None:

@@ -13,12 +13,23 @@ from titra.arrays import MANY_ROWS, Flags, Floats, Integers
 from titra.data import cells
 from titra.data.actions import columns_for_actions, positions, read_actions, read_allowed
 from titra.data.audit import audit
+from titra.data.events import LOST, Events
 from titra.data.files import load_table
-from titra.data.names import listing, name_key
+from titra.data.names import listing
 from titra.data.ordering import Order, ordering_columns, put_in_order, ranked_labels, usual_gap
+from titra.data.roles import (
+    named,
+    optional_columns,
+    outcome_columns,
+    require_distinct,
+    spellings,
+    state_columns,
+    treatment_columns,
+)
 from titra.data.table import Table
 from titra.data.timing import gaps_follow_the_action
 from titra.data.trajectories import Finding, Trajectories
+from titra.data.treatments import Regimen
 from titra.errors import SettingError, TableError
 from titra.parallel import parallel_map
 
@@ -28,7 +39,7 @@ def read(
     *,
     episode: str = "episode",
     time: str = "time",
-    action: str = "action",
+    action: str | Sequence[str] = "action",
     reward: str = "reward",
     terminal: str | None = None,
     patient: str | None = None,
@@ -38,6 +49,12 @@ def read(
     categories: Sequence[str] = (),
     ends: Literal["outcome", "cutoff"] | None = None,
     bins: Sequence[float] | None = None,
+    doses: str | Sequence[str] = (),
+    outcomes: str | Sequence[str] = (),
+    event: str | None = None,
+    horizon: float | None = None,
+    competing: str | None = None,
+    follow_up: str | None = None,
 ) -> Trajectories:
     """Read and audit a table of decisions from a path, or from a pandas or Polars frame.
 
@@ -45,62 +62,91 @@ def read(
     `state` lists it or `ignore` narrows it. `categories` are state columns whose numbers are only codes.
     Without a terminal column, `ends` says whether episodes ended in an `"outcome"` or at a `"cutoff"`.
     `bins` cuts a dose into actions, each of which includes its upper edge.
-    """
 
-    def required(table: Table) -> dict[str, str]:
-        return {
-            "action": table.require(action, "Name the column of treatments with --action."),
-            "reward": table.require(reward, "Name the column of rewards with --reward."),
-        }
+    `action` may name several treatments, and `doses` names those that are amounts. `outcomes` are further outcomes,
+    which are summed over an episode as the reward is. An `event` takes the place of the reward: the value is then its
+    risk by the `horizon`, which a `competing` event rules out. The horizon is in rows, or in the units of `follow_up`,
+    the column that holds the time from an episode's start to its event or censoring.
+    """
+    timed = {"event": event, "competing": competing, "follow_up": follow_up}
+    if event is None and (horizon, competing, follow_up) != (None, None, None):
+        raise SettingError("--horizon, --competing and --follow-up describe an event. Name its column with --event.")
 
     def glance(start: Table) -> None:
         ordering_columns(start, episode, time)
-        if (name := required(start)["action"]) and bins is None:
+        names, amounts = treatment_columns(start, action, doses)
+        outcome_columns(start, reward, timed)
+        for name in set(names).difference(amounts) if bins is None else ():
             read_actions(start, name, None)
 
-    listed = [categories] if isinstance(categories, str) else categories
-    spelled = [episode, time, action, patient or "patient", terminal or "terminal", *listed]
-    table = load_table(source, episode, texts=[*spelled, *",".join(listed).split(",")], glance=glance)
-    ignored = _named(table, ignore, "--ignore")
-    order = put_in_order(table, episode, time)
-    roles = {"episode": order.episode_column, "time": order.time_column} | required(table)
-    for role, name in {"terminal": terminal, "patient": patient, "propensity": propensity}.items():
-        if name is not None:
-            roles[role] = table.require(name, f"Check --{role}.")
-        elif (found := table.find(role)) and found not in ignored and found not in roles.values():
-            roles[role] = found
+    spelled = [episode, time, patient or "patient", terminal or "terminal", *spellings(action), *spellings(categories)]
+    table = load_table(source, episode, texts=set(spelled).difference(spellings(doses)), glance=glance)
+    ignored, further = named(table, ignore, "--ignore"), named(table, outcomes, "--outcomes")
+    order, (treatments, amounts) = put_in_order(table, episode, time), treatment_columns(table, action, doses)
+    roles = {"episode": order.episode_column, "time": order.time_column or "", "action": ", ".join(treatments)}
+    roles |= outcome_columns(table, reward, timed)
+    if roles["time"] in ("", roles.get("follow_up")) and len(order.rows) == len(order.episode_ids):
+        del roles["time"]
+        order = replace(order, time=np.zeros(len(order.rows)), time_column=None)
+    roles |= optional_columns(
+        table, {"terminal": terminal, "patient": patient, "propensity": propensity}, ignored, roles
+    )
+    require_distinct(table, treatments, further, roles)
 
-    if list(roles.values()).count(roles["action"]) > 1:
-        raise SettingError(f"{table.source}: the column {roles['action']!r} cannot be the action and something else.")
-
-    codes, actions = read_actions(table, roles["action"], bins)
-    rewards = _rewards(table, roles["reward"])
-    ended = _ended(table, roles.get("terminal"), ends, order)
-    lengths = np.diff(order.offsets)
-    ongoing = np.delete(rewards[order.rows], order.offsets[1:][ended] - 1)
+    patients = _patients(table, roles["patient"], order) if "patient" in roles else np.arange(len(order.episode_ids))
+    regimen = given = events = None
+    if amounts or len(treatments) > 1:
+        of_row = np.repeat(patients, np.diff(order.offsets))[np.argsort(order.rows)]
+        regimen, given = Regimen.read(table, treatments, amounts, bins, of_row)
+    if event:
+        events, kept = Events.read(table, order, roles, horizon)
+        order, ended = order.keeping(kept), ~events.interrupted
+        rewards: Floats = np.zeros(len(order.rows))
+        rewards[order.offsets[1:] - 1] -= events.rough_outcomes()
+    else:
+        rewards = _rewards(table, roles["reward"])[order.rows]
+        ended = _ended(table, roles.get("terminal"), ends, order)
+    if regimen and given is not None:
+        codes, actions = regimen.actions(given := given[order.rows])
+    else:
+        codes, actions = read_actions(table, treatments[0], bins)
+        used, codes = np.unique(codes[order.rows], return_inverse=True)
+        actions = tuple(actions[it] for it in used)
+    lengths, gap = np.diff(order.offsets), usual_gap(order.time, order.offsets)
+    ongoing = np.delete(rewards, order.offsets[1:][ended] - 1)
+    # With a horizon, what is still to come depends on the time that is left.
+    fixed = not (follow_up and gap) if events else np.mean(ended & (lengths == lengths.max())) > 0.5
     allowed_names = columns_for_actions(table, "allowed_")
-    vouched = _named(table, state or (), "--state")
-    reserved = {*roles.values(), *allowed_names.values()}
-    names = _state_names(table, vouched, ignored, roles, reserved)
-    coded = [*_named(table, categories, "--categories"), *table.coded]
+    vouched = named(table, state or (), "--state")
+    unknowable = [*treatments, *further, *(roles.get(it) for it in ("reward", "terminal", *timed)), table.find(reward)]
+    names = state_columns(table, vouched, ignored, unknowable, [*roles.values(), *allowed_names.values()])
+    coded = [*named(table, categories, "--categories"), *table.coded]
+    by_action = [it for it in (roles.get("propensity"), *allowed_names.values()) if it and it not in ignored]
+    if regimen and regimen.continuous and by_action:
+        raise SettingError(f"{table.source}: {by_action[0]!r} is for actions, not amounts. Leave it out with --ignore.")
 
     data = Trajectories(
         source=table.source,
         actions=actions,
         state=_state(table, names, coded, order.rows),
         time=order.time,
-        action=codes[order.rows],
-        reward=rewards[order.rows],
+        action=codes.astype(np.int32),
+        reward=rewards,
         propensity=_propensity(table, roles["propensity"])[order.rows] if "propensity" in roles else None,
         allowed_columns=read_allowed(table, order.rows, ignored),
         offsets=order.offsets,
         episode_ids=order.episode_ids,
         ended=ended,
-        patient=_patients(table, roles["patient"], order) if "patient" in roles else np.arange(len(ended)),
-        staged=bool(lengths.max() > 1 and np.mean(ended & (lengths == lengths.max())) > 0.5),
-        usual_gap=usual_gap(order.time, order.offsets),
+        patient=patients,
+        staged=bool(lengths.max() > 1 and fixed),
+        usual_gap=gap,
         default_discount=1.0 if ended.any() and not ongoing.any() else 0.99,
         roles=roles,
+        regimen=regimen,
+        given=given,
+        outcomes={name: _further(table, name)[order.rows] for name in further},
+        events=events,
+        limits=(-1.0, 0.0) if events else None,
     )
     if ongoing.any() and gaps_follow_the_action(data):
         # Even a discount by time would favour one action, by whether a reward is due at its gap's start or throughout.
@@ -110,7 +156,9 @@ def read(
             problem = "marks the action that was taken in that row as impossible. Correct one of the two."
             table.fail(allowed_names[label], order.rows[barred.argmax()], problem)
     alike = [it for role in ("episode", "patient") if role in roles for it in _alike(table, roles[role], role)]
-    alike += [it for name in (roles["reward"], *names) if name not in coded for it in _labels_lost(table, name)]
+    numeric = [roles.get("reward", ""), *further, *names]
+    alike += [it for name in numeric if name not in coded for it in _labels_lost(table, name)]
+    alike += _ended_otherwise(table, roles["terminal"], order, events) if events and "terminal" in roles else []
     # The audit needs memory of its own.
     del table
     pa.default_memory_pool().release_unused()
@@ -144,24 +192,16 @@ def _labels_lost(table: Table, column: str) -> list[Finding]:
     return [Finding("warning", f"{message} If a code stands for an unknown value, make it missing in the file.")]
 
 
-def _named(table: Table, given: Sequence[str], option: str) -> list[str]:
-    """The columns that an option lists. An item may hold several, with commas between them."""
-    items = [given] if isinstance(given, str) else given
-    names = [name for item in items for name in ([item] if table.find(item) else item.split(","))]
-    return list(dict.fromkeys(table.require(name, f"Check {option}.") for name in names))
+def _ended_otherwise(table: Table, column: str, order: Order, events: Events) -> list[Finding]:
+    if not (count := np.sum(cells.flags(table, column)[order.rows[order.offsets[1:] - 1]] & (events.exit == LOST))):
+        return []
+    message = f"{count:,} episodes that {column!r} marks as ended have no event, so they count as censored."
+    return [Finding("warning", f"{message} If what ended them rules the event out, name its column with --competing.")]
 
 
-def _state_names(
-    table: Table, listed: list[str], ignored: list[str], roles: dict[str, str], reserved: set[str]
-) -> list[str]:
-    for role in ("action", "reward", "terminal"):
-        if roles.get(role) in listed:
-            raise SettingError(
-                f"--state names {roles[role]!r}, which is the {role} and is not known before the decision."
-            )
-    names = listed or [name for name in table.cells if name not in reserved]
-    # Sorted, so that the order of a file's columns changes nothing.
-    return sorted((name for name in names if name not in ignored), key=name_key)
+def _further(table: Table, column: str) -> Floats:
+    remedy = "An outcome is summed over an episode's rows, so put 0 where a row adds nothing. An unknown one is not 0."
+    return cells.numbers(table, column, remedy)
 
 
 def _rewards(table: Table, column: str) -> Floats:

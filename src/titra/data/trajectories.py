@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -11,8 +11,10 @@ import pandas as pd
 
 from titra.arrays import Array, Flags, Floats, Integers
 from titra.data.actions import allowed_matrix
+from titra.data.events import Events
 from titra.data.names import Label, listing, name_key
 from titra.data.ordering import steps
+from titra.data.treatments import Regimen
 from titra.display import card
 from titra.errors import SettingError, TableError, require_whole
 
@@ -30,6 +32,10 @@ class Trajectories:
 
     Rows are in order of episode and time, and episode e is the rows from `offsets[e]` to `offsets[e + 1]`.
     `usual_gap` is the median time between rows, and None if they are evenly spaced. A discount is for that long.
+
+    With doses or several treatments, the `regimen` says how actions are made of what was `given`. `outcomes` are
+    further rewards, by name. With `events`, the reward is -1 for the event, so that a value is minus a risk. `limits`
+    are then the least and the most that a value can be.
     """
 
     source: str
@@ -52,6 +58,11 @@ class Trajectories:
     default_discount: float | None
     roles: Mapping[str, str]
     findings: tuple[Finding, ...] = ()
+    regimen: Regimen | None = None
+    given: Floats | None = None
+    outcomes: Mapping[str, Floats] = field(default_factory=dict)
+    events: Events | None = None
+    limits: tuple[float, float] | None = None
 
     def __len__(self) -> int:
         return len(self.action)
@@ -131,6 +142,12 @@ class Trajectories:
         return allowed_matrix(self.allowed_columns, self.actions, len(self))
 
     @property
+    def unknowable(self) -> list[str]:
+        """The columns that say how a decision turned out."""
+        roles = "reward", "terminal", "event", "competing", "follow_up"
+        return ["reward", "terminal", *self.outcomes, *(self.roles[it] for it in roles if it in self.roles)]
+
+    @property
     def working_memory(self) -> int:
         """Roughly the bytes that one fit or one evaluation needs. A category may become 32 columns."""
         kinds = self.state.dtypes
@@ -147,6 +164,8 @@ class Trajectories:
                 f"every reward falls at the time of its row, choose a --discount for each {self.usual_gap:g} of time."
             )
         require_discount(discount)
+        if self.events and discount != 1:
+            raise SettingError(f"The risk of {self.events.event!r} has a horizon, and no discount. Pass --discount 1.")
         if discount == 1 and not self.ended.any():
             raise SettingError(
                 f"{self.source}: a discount of 1 needs episodes that end, and all of these are censored. "
@@ -156,6 +175,8 @@ class Trajectories:
 
     def return_bounds(self, discount: float) -> tuple[float, float]:
         """The least and the most that any run of the logged rewards could be worth."""
+        if self.limits:
+            return self.limits
 
         def most(reward: Floats) -> float:
             options = [reward[self.terminal].max(initial=-np.inf)]
@@ -203,7 +224,16 @@ class Trajectories:
             episode_ids=self.episode_ids[episodes],
             ended=self.ended[episodes],
             patient=np.unique(self.patient[episodes], return_inverse=True)[1],
+            given=None if self.given is None else self.given[rows],
+            outcomes={name: column[rows] for name, column in self.outcomes.items()},
+            events=self.events and self.events.select(episodes, rows),
         )
+
+    def recut(self, regimen: Regimen) -> "Trajectories":
+        """With the doses cut into other levels."""
+        assert self.given is not None
+        action, actions = regimen.actions(self.given)
+        return replace(self, regimen=regimen, action=action, actions=actions)
 
     @cached_property
     def digest(self) -> str:
@@ -213,6 +243,8 @@ class Trajectories:
         )
         parts = [self.action, self.reward, self.offsets, self.ended, self.patient, self.allowed]
         parts += [] if self.propensity is None else [self.propensity]
+        parts += [*self.outcomes.values(), *([] if self.given is None else [self.given])]
+        parts += [self.events.end, self.events.exit] if self.events else []
         for part in parts if self.usual_gap is None else [*parts, self.elapsed]:
             digest.update(np.ascontiguousarray(part, np.float64).data)
         for _, column in self.state.items():

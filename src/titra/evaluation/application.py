@@ -13,31 +13,35 @@ from titra.evaluation.method import ADJUSTED, DOUBLY_ROBUST, FITTED, PER_DECISIO
 from titra.evaluation.nuisance.bundle import Nuisance
 from titra.evaluation.nuisance.visits import Visits
 from titra.evaluation.target import Target
-from titra.evaluation.weights import Weights, effective, longest_affordable, ratios_of
+from titra.evaluation.weights import Weights, effective, longest_affordable
 
 
 @dataclass(frozen=True, eq=False)
 class Application:
     """Each part is worked out when it is first asked for, so a policy without support costs no fit.
 
-    Unless it is `solved`, the policy borrows usual care's action values, which is quicker and rougher.
+    Unless it is `solved`, the policy borrows usual care's action values, which is quicker and rougher. Weights see no
+    outcome, so those of the same policy's application to another one serve, if it is given as `like`.
     """
 
     nuisance: Nuisance
     target: Target
     solved: bool = True
+    like: "Application | None" = None
 
     @cached_property
     def ratios(self) -> Ratios:
-        return ratios_of(self.nuisance.data, self.target.probabilities, self.target.defers, self.nuisance.treatment)
+        return self.like.ratios if self.like else self.nuisance.ratios(self.target)
 
     @cached_property
     def visits(self) -> Visits:
-        return self.nuisance.visits(self.ratios.logged, self.target.since_decision)
+        return self.like.visits if self.like else self.nuisance.visits(self.ratios.logged, self.target.since_decision)
 
     @cached_property
     def weights(self) -> dict[str, Weights]:
         """By estimator."""
+        if self.like:
+            return self.like.weights
         data, visits = self.nuisance.data, self.visits
         ladder = Weights.ladder(data, self.ratios, visits.relative, self.nuisance.base)
         fitted = Weights(visits.all, 0.0, effective(data, visits.all, self.ratios), 1.0)
@@ -47,7 +51,7 @@ class Application:
     def _predictions(self) -> Predictions:
         if self.target.defers.all():
             return self.nuisance.usual_predictions
-        return self.nuisance.outcomes.predictions(self.target.probabilities, solve=self.solved)
+        return self.nuisance.predictions(self.target, solve=self.solved)
 
     def _residuals(self, predicted: Predictions) -> tuple[Floats, Floats]:
         """e_t and D_t."""

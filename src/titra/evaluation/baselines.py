@@ -38,11 +38,11 @@ def baselines(scorer: Scorer, cloning: Estimate | str) -> dict[str, Baseline]:
     names = ["Random", *codes]
     with stage("Scoring the baselines", len(names)) as advance:
         gains = [cloning, *parallel_map(gain, names, side_by_side(data.working_memory // 3))]
-    own, (least, most) = scorer.leading_gain, scorer.usual.bounds
+    own = scorer.leading_gain
 
     def lead(other: Estimate | str) -> Interval | None:
         if isinstance(own, str) or isinstance(other, str) or too_wide(own - other, scorer.usual.span):
             return None
-        return (own - other).interval((least - most, most - least))
+        return (own - other).interval(scorer.usual.gain_bounds)
 
     return {name: Baseline(*scorer.score(it), lead(it)) for name, it in zip(["Cloning", *names], gains, strict=True)}

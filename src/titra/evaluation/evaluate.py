@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from titra.data.trajectories import Trajectories, require_trajectories
-from titra.errors import SeenPatientsError
+from titra.errors import SeenPatientsError, SettingError
 from titra.evaluation import diagnostics
 from titra.evaluation.baselines import Baseline, baselines
+from titra.evaluation.departures import departures, grid
+from titra.evaluation.further import Further, Outcome, as_risks
 from titra.evaluation.intervals import Interval
 from titra.evaluation.method import FITTED, Method
 from titra.evaluation.scoring import Score, Scorer, Verdict, verdict
@@ -18,7 +20,16 @@ from titra.evaluation.target import Target
 from titra.learn.policy import Policy
 from titra.progress import stage
 
-__all__ = ["Evaluation", "Verdict", "full_evaluation", "require_applicable", "scorer_for", "verdict"]
+__all__ = [
+    "Evaluation",
+    "Verdict",
+    "as_learned",
+    "as_risks",
+    "full_evaluation",
+    "require_applicable",
+    "scorer_for",
+    "verdict",
+]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,7 +37,9 @@ class Evaluation:
     """Expected discounted returns from an episode's start. `gain` is the paired difference from usual care.
 
     With the verdict `unsupported`, `value` and `gain` are None and `reason` says why. `checks` are the estimators'
-    scores of a clone of usual care, whose gains should be zero.
+    scores of a clone of usual care, whose gains should be zero. `outcomes` are the further ones, by column.
+
+    With an event, values are its risks, so a gain below zero is `better`, and `curves` has the risks by earlier times.
     """
 
     verdict: Verdict
@@ -44,6 +57,8 @@ class Evaluation:
     short_rule: dict[str, Any]
     effective_sample_size: float
     diagnostics: dict[str, Any]
+    outcomes: dict[str, Outcome]
+    curves: dict[str, Any] | None
 
 
 def scorer_for(policy: Any, data: Trajectories, discount: float | None, method: Method) -> Scorer:
@@ -53,6 +68,17 @@ def scorer_for(policy: Any, data: Trajectories, discount: float | None, method: 
         discount = data.discount(policy.discount if discount is None else discount)
         return Scorer.of(data, Target.of_policy(policy, data), discount, method)
     return Scorer.of(data, Target.of_table(policy, data), data.discount(discount), method)
+
+
+def as_learned(policy: Policy, data: Trajectories) -> Trajectories:
+    """With its doses cut into the policy's levels."""
+    if policy.regimen is None:
+        return data
+    if (regimen := data.regimen and data.regimen.cut_like(policy.regimen)) is None:
+        doses = ",".join(it.name for it in policy.regimen.parts if it.edges is not None)
+        options = f"--action {','.join(policy.regimen.names)}" + f" --doses {doses}" * bool(doses)
+        raise SettingError(f"{data.source} was not read as the policy's table was. Pass {options}.")
+    return data.recut(regimen)
 
 
 def require_applicable(policy: Policy, data: Trajectories, allow_shift: str | Sequence[str] = ()) -> None:
@@ -98,24 +124,39 @@ def full_evaluation(scorer: Scorer, policy: Policy | None, groups: Sequence[Grou
             "actions_never_logged": [str(label) for label in scorer.target.actions[len(data.actions) :]],
             "follows_usual_care": bool(policy and policy.follows_usual_care),
             "differences": diagnostics.differences(scorer),
+            "departures": departures(scorer),
+            "grids": {
+                "Usual care": grid(data, Target.deferring(data, data.actions)),
+                "Policy": grid(data, scorer.target),
+            },
+            "treated_by_chance": usual.treated_by_chance,
             "overlap": diagnostics.overlap(scorer),
             "shift": diagnostics.shift(policy, data) if policy and scorer.target.part is None else None,
             "drivers": policy and diagnostics.drivers(policy, data, method.seed),
         }
+    with stage("Estimating the other outcomes"):
+        further = Further(usual)
+        outcomes = further.scores(scorer)
+        curves = {"usual_care": further.curve(), "policy": further.curve(scorer)} if data.events else None
+    scores: dict[str, Any] = {
+        "value": value,
+        "usual_care": usual.interval,
+        "gain": gain,
+        "estimators": scorer.estimators,
+        "checks": checks,
+        "baselines": rivals,
+        "subgroups": subgroup_scores(scorer, groups),
+        "short_rule": rule,
+    }
     return Evaluation(
         verdict=verdict(gain),
         reason=reason,
-        value=value,
-        usual_care=usual.interval,
-        gain=gain,
         discount=scorer.nuisance.discount,
         estimator=method.leader,
-        estimators=scorer.estimators,
-        checks=checks,
-        baselines=rivals,
         sensitivity=sensitivity(scorer),
-        subgroups=subgroup_scores(scorer, groups),
-        short_rule=rule,
         effective_sample_size=scorer.effective_patients(method.leader),
         diagnostics=described,
+        outcomes=outcomes,
+        curves=curves,
+        **(as_risks(scores) if data.events else scores),
     )

@@ -8,6 +8,8 @@ from scipy.special import stdtrit
 
 from titra.arrays import Floats
 
+LEVEL = 0.95
+
 
 class Interval(NamedTuple):
     """An estimate and its 95% interval."""
@@ -51,10 +53,10 @@ class Estimate:
         patients = len(self.influence)
         return float(self.influence.var(ddof=1) * patients + self.unseen) ** 0.5 if patients > 1 else np.inf
 
-    def interval(self, bounds: tuple[float, float] = (-np.inf, np.inf)) -> Interval:
+    def interval(self, bounds: tuple[float, float] = (-np.inf, np.inf), level: float = LEVEL) -> Interval:
         """Student's t, with Satterthwaite's degrees of freedom, which are few where a few patients drive the error."""
         squares, error = (self.influence - self.influence.mean()) ** 2, self.standard_error
         with np.errstate(divide="ignore", invalid="ignore"):
             freedom = np.fmin(3 / np.sum((squares / error**2) ** 2), len(squares) - 1)
-        half = stdtrit(max(freedom, 1), 0.975) * error
+        half = stdtrit(max(freedom, 1), (1 + level) / 2) * error
         return Interval(*np.clip(self.value + np.array([0, -half, half]), *bounds).tolist())

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from titra.arrays import Floats
 from titra.data.disclosure import FEWEST_PATIENTS
 from titra.data.names import Label
 from titra.data.trajectories import Trajectories
@@ -23,6 +24,8 @@ Verdict = Literal["better", "worse", "unclear", "unsupported"]
 # Relative error left by the arithmetic. A gain this small is no gain.
 _ROUNDING = 1e-6
 _HISTORY_SHARE = 0.02
+# Of the held-out log loss, in nats.
+_FORETOLD = 0.005
 
 
 class Score(NamedTuple):
@@ -59,7 +62,7 @@ class UsualCare:
         """The mean observed return. With censoring, it is the estimate for a policy that always defers."""
         data = self.nuisance.data
         if data.ended.all():
-            return episode_mean(data, self.nuisance.base * data.reward)
+            return self.bounded(episode_mean(data, self.nuisance.base * data.reward))
         return self.bounded(Application(self.nuisance, Target.deferring(data, self.actions)).value(ADJUSTED))
 
     def bounded(self, value: Estimate) -> Estimate:
@@ -68,6 +71,14 @@ class UsualCare:
     @cached_property
     def bounds(self) -> tuple[float, float]:
         return self.nuisance.data.return_bounds(self.nuisance.discount)
+
+    @property
+    def gain_bounds(self) -> tuple[float, float]:
+        return self.bounds[0] - self.bounds[1], self.bounds[1] - self.bounds[0]
+
+    def plus(self, gain: Estimate) -> Estimate:
+        """The value of a policy with this gain, whose unseen variance already holds usual care's."""
+        return replace(self.estimate + gain, unseen=max(gain.unseen, self.estimate.unseen))
 
     @cached_property
     def interval(self) -> Interval:
@@ -78,7 +89,7 @@ class UsualCare:
         """Of the values that the table shows to be possible. Censored episodes do not show their whole range."""
         least, most = self.bounds
         complete = self.nuisance.data.ended.mean() > 0.5 or not np.isfinite(most - least)
-        return (float(np.ptp(self.nuisance.returns)) if complete else most - least) + 10 * self.rounding
+        return min(float(np.ptp(self.nuisance.returns)) if complete else np.inf, most - least) + 10 * self.rounding
 
     @cached_property
     def rounding(self) -> float:
@@ -94,6 +105,14 @@ class UsualCare:
         return censoring_follows_treatment(self.nuisance.data, self.nuisance.treatment)
 
     @property
+    def treated_by_chance(self) -> bool:
+        """Whether nothing in the history foretells treatment, as in a trial. Its mix is then nobody's usual care."""
+        data = self.nuisance.data
+        shares = (np.bincount(data.action) / len(data))[data.action]
+        lead = np.log(self.nuisance.treatment[np.arange(len(data)), data.action] / shares)
+        return bool(shares.min() < 1 and lead.mean() < _FORETOLD)
+
+    @property
     def hidden_drivers(self) -> bool:
         """Known propensities make up for whatever guided treatment."""
         return self.nuisance.data.propensity is None and self.nuisance.persistence.found
@@ -101,11 +120,12 @@ class UsualCare:
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    """`solved` is as for an Application."""
+    """`solved` and `like` are as for an Application."""
 
     usual: UsualCare
     target: Target
     solved: bool = True
+    like: Application | None = None
 
     @classmethod
     def of(cls, data: Trajectories, target: Target, discount: float, method: Method) -> "Scorer":
@@ -113,7 +133,11 @@ class Scorer:
 
     def beside(self, target: Target) -> "Scorer":
         """Another policy, on the same patients and the same models."""
-        return replace(self, target=target)
+        return replace(self, target=target, like=None)
+
+    def on(self, usual: UsualCare) -> "Scorer":
+        """The same policy and weights, for another outcome."""
+        return replace(self, usual=usual, like=self.applied)
 
     @property
     def nuisance(self) -> Nuisance:
@@ -125,7 +149,7 @@ class Scorer:
 
     @cached_property
     def applied(self) -> Application:
-        return Application(self.nuisance, self.target, self.solved)
+        return Application(self.nuisance, self.target, self.solved, self.like)
 
     @property
     def is_usual_care(self) -> bool:
@@ -159,19 +183,20 @@ class Scorer:
             if weights.effective < FEWEST_PATIENTS / 2:
                 return f"The estimate would rest on the records of only about {max(weights.effective, 1):.0f} patients."
         gain = self.difference(estimator)
-        if self.usual.censored_by_treatment and self._lost_patients_could_explain(gain.interval(), estimator):
+        if support.could_fall(gain.interval(), self.lost_patients_shifts(estimator)):
             return support.CENSORED_BY_TREATMENT
         return support.too_wide(gain, self.usual.span) or gain
 
-    def _lost_patients_could_explain(self, gain: Interval, estimator: str) -> bool:
-        """Whether the verdict would fall if the censored had all fared as the worst did, or all as the best."""
+    def lost_patients_shifts(self, estimator: str) -> Floats:
+        """Where censoring follows treatment, how the gain would move if the lost all fared worst, or all best."""
+        if not self.usual.censored_by_treatment:
+            return np.zeros(2)
         data, nuisance, applied = self.data, self.nuisance, self.applied
         lost = data.last[~data.ended & (data.lengths < data.lengths.max())]
         excess = applied.weights[estimator].rows * applied.ratios.logged - nuisance.base
         excess = (data.discounts(nuisance.discount) * excess)[lost]
         ends = np.array([nuisance.returns.min(), nuisance.returns.max()])
-        shifts = (ends[:, None] - nuisance.usual_predictions.following[lost]) @ excess / data.episodes
-        return bool(0 < gain.low < -shifts.min() or 0 > gain.high > -shifts.max())
+        return (ends[:, None] - nuisance.usual_predictions.following[lost]) @ excess / data.episodes
 
     def difference(self, estimator: str) -> Estimate:
         """The gain, whether or not the data support it."""
@@ -200,13 +225,7 @@ class Scorer:
     def score(self, gain: Estimate | str) -> Score:
         if isinstance(gain, str):
             return Score(None, None, gain)
-        least, most = self.usual.bounds
-        return Score(
-            replace(self.usual.estimate + gain, unseen=max(gain.unseen, self.usual.estimate.unseen)).interval(
-                (least, most)
-            ),
-            gain.interval((least - most, most - least)),
-        )
+        return Score(self.usual.plus(gain).interval(self.usual.bounds), gain.interval(self.usual.gain_bounds))
 
     @cached_property
     def leading_gain(self) -> Estimate | str:

@@ -5,7 +5,7 @@ import numpy as np
 from titra.arrays import Floats
 from titra.data.trajectories import Trajectories
 from titra.evaluation.estimators import Ratios
-from titra.evaluation.intervals import Estimate
+from titra.evaluation.intervals import Estimate, Interval
 
 MOST_UNTRIED, FARTHEST, WIDEST = 0.1, 2.0, 0.8
 _UNTRIED = (
@@ -54,6 +54,11 @@ def unprecedented(data: Trajectories, ratios: Ratios, visits: Floats) -> str | N
         "The policy departs from usual care so often in a row that no patient was treated anything like it throughout. "
         "Judge a shorter course, or one nearer to usual care."
     )
+
+
+def could_fall(gain: Interval, shifts: Floats) -> bool:
+    """Whether one of these shifts would take a gain that excludes zero as far as zero."""
+    return bool(0 < gain.low < -shifts.min() or 0 > gain.high > -shifts.max())
 
 
 def too_wide(gain: Estimate, span: float) -> str | None:

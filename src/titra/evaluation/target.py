@@ -33,6 +33,9 @@ class Target:
     In a study, each `part` of the rows follows a policy that was learned from the other parts. So each part's luck
     also shapes the others' policies, which adds variance. `spread` is the part of their mean squared departure
     from usual care that is such luck.
+
+    A protocol may modify what the clinician would have given. `probabilities` are then for the logged action, and
+    `overall` averages them over the clinician's choices. For continuous doses, `amounts` holds what it gives.
     """
 
     actions: tuple[Label, ...]
@@ -43,6 +46,8 @@ class Target:
     since_decision: Integers
     part: Integers | None = None
     spread: float = 0.0
+    overall: Floats | None = None
+    amounts: Floats | None = None
 
     @classmethod
     def of(cls, data: Trajectories, labels: tuple[Label, ...], fresh: Decisions, scheduled: Flags) -> "Target":
@@ -84,6 +89,11 @@ class Target:
         asker = Asker(data.select(np.arange(data.episodes) % (1 + len(data) // _ROWS_COMPARED) == 0))
         variance = np.var([asker.advice(policy, data.actions)[0] for policy in policies], axis=0).sum(axis=1).mean()
         return replace(target, part=part, spread=float(len(policies) * variance))
+
+    @property
+    def chances(self) -> Floats:
+        """Of each action, given the history alone."""
+        return self.probabilities if self.overall is None else self.overall
 
     def steady(self, probabilities: Floats) -> "Target":
         """A fixed policy over the same actions, which decides on every row."""

@@ -15,17 +15,30 @@ MEMORIES = 1.0, 0.9, 0.75, 0.5, 0.3, 0.15, 0.0
 PLENTY, SHARE = 500, 1 / 4
 
 
-def ratios_of(data: Trajectories, policy: Floats, defers: Flags, usual: Floats) -> Ratios:
-    """policy / usual, capped at the square root of the rows (Ionides 2008). It is exactly 1 where the policy `defers`.
+def largest_ratio(data: Trajectories) -> float:
+    """The square root of the rows (Ionides 2008)."""
+    return max(len(data) ** 0.5, 10)
 
-    A known propensity replaces the modelled one of the logged action, and the other actions share what it leaves.
-    """
-    rows, cap = np.flatnonzero(~defers), max(len(data) ** 0.5, 10)
-    logged, policy, usual = (np.arange(len(rows)), data.action[rows]), policy[rows], usual[rows]
-    if data.propensity is not None:
-        usual[logged] = 0
-        usual *= ((1 - data.propensity[rows]) / np.maximum(usual.sum(axis=1), 1e-300))[:, None]
-        usual[logged] = data.propensity[rows]
+
+def with_propensities(data: Trajectories, usual: Floats) -> Floats:
+    """A known propensity replaces the modelled one of the logged action, and the others share what it leaves."""
+    if data.propensity is None:
+        return usual
+    logged, usual = (np.arange(len(data)), data.action), usual.copy()
+    usual[logged] = 0
+    usual *= ((1 - data.propensity) / np.maximum(usual.sum(axis=1), 1e-300))[:, None]
+    usual[logged] = data.propensity
+    return usual
+
+
+def ratios_of(data: Trajectories, policy: Floats, defers: Flags, usual: Floats) -> Ratios:
+    """policy / usual, capped. It is exactly 1 where the policy `defers`."""
+    rows, cap = np.flatnonzero(~defers), largest_ratio(data)
+    logged, policy, usual = (
+        (np.arange(len(rows)), data.action[rows]),
+        policy[rows],
+        with_propensities(data, usual)[rows],
+    )
     covered = np.minimum(policy, cap * usual)
     each, mass = covered / np.maximum(usual, 1e-300), covered.sum(axis=1)
     found = Ratios(np.ones(len(data)), *np.zeros((3, len(data))))

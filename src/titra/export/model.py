@@ -1,6 +1,7 @@
 """One decision of a policy as an ONNX model: named columns in, probabilities and an action out."""
 
 import json
+from functools import partial
 
 import numpy as np
 from onnx import ModelProto, helper
@@ -8,13 +9,14 @@ from onnx import ModelProto, helper
 from titra.arrays import Array
 from titra.errors import PolicyFileError
 from titra.export import forests, networks
-from titra.export.graph import DOUBLE, INT64, TREES, Graph, Tensor
+from titra.export.graph import DOUBLE, FLOAT, INT64, TREES, Graph, Tensor
 from titra.export.inputs import states
 from titra.learn.behaviour import BehaviourModel
 from titra.learn.deferring import Deferring, Rule
 from titra.learn.improvement import ActionValues
 from titra.learn.network import Actor, Greedy
 from titra.learn.policy import Policy
+from titra.learn.requirement import OPERATIONS, Requirement
 from titra.learn.scope import Scope
 from titra.version import __version__
 
@@ -61,6 +63,21 @@ def _outside(policy: Policy, scope: Scope, x: Tensor) -> Tensor:
     return beyond + zeros.op("Equal", groups.sum(axis=0).astype(float)).cast(DOUBLE).max()
 
 
+def _permitted(requirement: Requirement, x: Tensor, allowed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """As `Requirement.within`, but the last flags the rows that are not stuck."""
+    graph, single = x.graph, x.cast(FLOAT)
+
+    def operation(name: str, *inputs: Tensor) -> Tensor:
+        if name == "Where":
+            return graph.op("Greater", inputs[0], np.float32(0)).where(*inputs[1:])
+        return graph.op(name, *inputs).cast(FLOAT)
+
+    value = requirement.run(lambda it: single.columns([it]), {it: partial(operation, it) for it in OPERATIONS})
+    met, possible = (graph.op("Greater", value, np.float32(0)) & allowed).cast(DOUBLE), allowed.cast(DOUBLE)
+    free = met.max() > 0.0
+    return free.where(met, possible) > 0.0, possible.sum() > met.sum(), free
+
+
 def _labels(policy: Policy) -> Array:
     """The actions. If the policy can defer, a value follows that is no action: empty text, or a negative number."""
     labels = np.array(policy.actions)
@@ -82,7 +99,12 @@ def to_model(policy: Policy) -> ModelProto:
     known = previous.op("Less", actions) if previous else graph.tensor(np.True_)
     if policy.scope:
         known = known & _outside(policy, policy.scope, x).op("Less", 1.0)
-    probabilities, departs = _decisions(policy.rule, x, allowed, known)
+    if policy.requirement:
+        permitted, bound, free = _permitted(policy.requirement, x, allowed)
+        probabilities, departs = _decisions(policy.rule, x, permitted, known & free)
+        departs = departs.op("Or", bound & known & free)
+    else:
+        probabilities, departs = _decisions(policy.rule, x, allowed, known)
     probabilities = probabilities.op("Identity", output=outputs[0])
     chosen = (
         departs.where(probabilities.argmax(), actions)
@@ -103,6 +125,8 @@ def to_model(policy: Policy) -> ModelProto:
         doc_string="One decision of a treatment policy. Research software, not a medical device.",
     )
     about = {"method": policy.method, "actions": policy.actions, "hold": policy.hold, "discount": policy.discount}
+    if policy.regimen:
+        about["treatments"] = list(map(policy.treatments, policy.actions))
     if len(labels) > actions:
         about["defer"] = labels.tolist()[-1]
     helper.set_model_props(model, {key: json.dumps(value) for key, value in about.items()})

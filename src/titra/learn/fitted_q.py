@@ -53,6 +53,8 @@ class FittedQ(ForestLearner):
         super().__post_init__()
         require_whole("iterations", self.iterations, 1)
         require_whole("hold", self.hold, 1, MAX_HOLD)
+        if self.require and self.hold > 1:
+            raise SettingError("A requirement is checked on every row, so it needs a hold of 1. Leave --hold out.")
         if self.min_samples_split is not None:
             require_whole("min_samples_split", self.min_samples_split, 2)
         if self.caution is not None and not 0 <= self.caution < np.inf:
@@ -133,7 +135,7 @@ class _Fit:
         if self._per_action(tuning):
             size = self.settings.min_samples_split or 2
             return FrozenForest.per_action(sample, targets, size, self.settings.trees, share, rng)
-        return FrozenForest.shared(sample, targets, tuning.layers, trees, share, rng)
+        return FrozenForest.shared(sample, targets, tuning.layers, trees, share, rng, self.task.kinships)
 
     def caution(self, tuning: Tuning, errors: float | None) -> Caution:
         margin, rarest = float(errors or 0) * tuning.noise**0.5, self.settings.min_probability

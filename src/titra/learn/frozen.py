@@ -34,11 +34,33 @@ class _PerAction:
 
 
 @dataclass(frozen=True, eq=False)
+class _Kindred:
+    """As `Neighbours`, where a row counts for each action by its `weights` [actions, actions]."""
+
+    near: Neighbours
+    weights: Floats
+
+    @property
+    def sample(self) -> Sample:
+        return self.near.sample
+
+    def sums(self, values: Floats) -> Floats:
+        return self.near.sums(values) @ self.weights
+
+    @cached_property
+    def counts(self) -> Floats:
+        return self.near.counts @ self.weights
+
+    def table(self, values: Floats | None = None) -> Floats:
+        return self.near.table(values) @ self.weights
+
+
+@dataclass(frozen=True, eq=False)
 class FrozenForest:
     """One layer of trees, which fits whatever the `coarser` ones leave."""
 
     trees: Trees
-    near: Neighbours | _PerAction
+    near: Neighbours | _PerAction | _Kindred
     shrinkage: float
     coarser: "FrozenForest | None" = None
 
@@ -51,14 +73,16 @@ class FrozenForest:
         count: int,
         share: float,
         rng: np.random.Generator,
+        kinships: Sequence[Floats] = (),
     ) -> "FrozenForest":
         """One forest for all actions in each layer, grown on what the coarser layers leave."""
-        *coarse, (size, shrinkage) = layers
-        coarser = cls.shared(sample, targets, tuple(coarse), count, share, rng) if coarse else None
+        *coarse, (size, shrinkage, kin) = layers
+        coarser = cls.shared(sample, targets, tuple(coarse), count, share, rng, kinships) if coarse else None
         if coarser:
             targets = targets - coarser.fit(targets)[sample.state, sample.action]
         trees = sample.grow(targets, count, size, rng, share).trees
-        return cls(trees, Neighbours.of(sample, trees), shrinkage, coarser)
+        near = Neighbours.of(sample, trees)
+        return cls(trees, near if kin < 0 else _Kindred(near, kinships[kin]), shrinkage, coarser)
 
     @classmethod
     def per_action(

@@ -20,8 +20,10 @@ from titra.learn.fingerprints import Fingerprints
 from titra.learn.habit import previous_action_matters
 from titra.learn.held_out import FOLDS
 from titra.learn.history import previous_actions
+from titra.learn.kinship import kinships
 from titra.learn.neighbours import Sample
 from titra.learn.policy import Policy, with_restrictions
+from titra.learn.requirement import Requirement
 from titra.learn.scope import Scope
 from titra.parallel import workers
 from titra.progress import show_progress, stage
@@ -55,6 +57,7 @@ class Task:
     rng: np.random.Generator
     seed: int = 0
     made: dict[object, Any] = field(default_factory=dict)
+    requirement: Requirement | None = None
 
     def shared(self, key: tuple[object, ...], make: Callable[[np.random.Generator], Made]) -> Made:
         """A step that learners of one seed have in common. Its own random stream makes it the same for whoever asks."""
@@ -64,10 +67,14 @@ class Task:
 
     @cached_property
     def allowed(self) -> Flags:
-        """For each distinct state."""
+        """For each distinct state, the actions that are possible and that the policy may take."""
         allowed = np.empty((len(self.sample.states), self.sample.actions), bool)
         allowed[self.sample.state] = self.data.allowed
-        return allowed
+        return self.requirement.within(self.sample.states, allowed).actions if self.requirement else allowed
+
+    @cached_property
+    def kinships(self) -> list[Floats]:
+        return kinships(self.data)
 
     def behaviour(self, trees: int) -> BehaviourModel:
         def model(rng: np.random.Generator) -> BehaviourModel:
@@ -79,19 +86,40 @@ class Task:
 
 @dataclass(frozen=True, kw_only=True)
 class Learner(ABC):
-    """With `history` "auto", the policy also sees the previous action, if clinicians go by it and the row lacks it."""
+    """With `history` "auto", the policy also sees the previous action, if clinicians go by it and the row lacks it.
+
+    `require` is a SQL condition on the row and the action that all of the policy's advice must meet.
+    """
 
     method: ClassVar[str]
 
     discount: float | None = None
     seed: int = 0
     history: str = "auto"
+    require: str | None = None
 
     def __post_init__(self) -> None:
         if self.history not in ("auto", "none"):
             raise SettingError(f"history is auto or none, not {self.history!r}.")
         require_whole("seed", self.seed, 0)
         require_discount(self.discount)
+        if not isinstance(self.require, str | None):
+            raise SettingError(f"require is one SQL condition as text, not {self.require!r}. Join several with AND.")
+
+    def check(self, data: Trajectories) -> None:
+        """Raise unless these settings suit this whole table."""
+        require_trajectories(data)
+        if self.require is not None:
+            from titra.learn.lowering import check_requirement
+
+            check_requirement(self.require, data)
+
+    def requirement(self, data: Trajectories, encoder: Encoder) -> Requirement | None:
+        if self.require is None:
+            return None
+        from titra.learn.lowering import requirement_of
+
+        return requirement_of(self.require, data, encoder)
 
     @abstractmethod
     def learn(self, task: Task) -> Rule: ...
@@ -102,6 +130,7 @@ class Learner(ABC):
 
     def fit(self, data: Trajectories, *, jobs: int | None = None, progress: bool = True) -> Policy:
         """Learn from every row of `data`. The number of threads, `jobs`, never changes the result."""
+        self.check(data)
         with workers(jobs), show_progress(progress):
             return fit_together([self], data)[0]
 
@@ -117,6 +146,8 @@ class Learner(ABC):
             hold=getattr(self, "hold", 1),
             restricted=_restricted(data),
             rule=rule,
+            regimen=data.regimen,
+            requirement=self.requirement(data, origin.encoder),
             **origin._asdict(),
         )
 
@@ -147,8 +178,9 @@ class Prepared:
     def task(self, learner: Learner) -> Task:
         discount, rng = self._data.discount(learner.discount), np.random.default_rng(learner.seed)
         sample = (self._remembers(learner) and self._with_previous) or self._rows
-        made = self._made.setdefault((learner.seed, discount, sample), {})
-        return Task(self._data, sample, discount, self._data.folds(FOLDS, rng), rng, learner.seed, made)
+        made = self._made.setdefault((learner.seed, discount, sample, learner.require), {})
+        requirement = learner.requirement(self._data, self._origin.encoder)
+        return Task(self._data, sample, discount, self._data.folds(FOLDS, rng), rng, learner.seed, made, requirement)
 
     def policy(self, learner: Learner, rule: Rule | None = None) -> Policy:
         """The learner's policy. It is learned here, unless its `rule` is given."""

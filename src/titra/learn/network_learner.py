@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -32,7 +32,8 @@ def prepare(task: Task) -> tuple[Scaler, Replay]:
     """The same for every seed, so that runs can share them."""
     x, rng = task.sample.states[task.sample.state], np.random.default_rng(0)
     scaler = Scaler.fit(x, task.data.row_patient)
-    return scaler, Replay.of(task.data, task.sample, task.discount, scaler(x), rng)
+    replay = Replay.of(task.data, task.sample, task.discount, scaler(x), rng)
+    return scaler, replace(replay, permitted=task.allowed[task.sample.state]) if task.requirement else replay
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,11 +23,13 @@ from titra.data.ordering import put_in_order, steps
 from titra.data.rows import RowReader, array_names, layout_and_values, named_columns
 from titra.data.table import Table
 from titra.data.timing import Schedule
+from titra.data.treatments import Regimen
 from titra.display import card
 from titra.errors import DataWarning, SettingError, TableError, require_whole
 from titra.learn.behaviour import BehaviourModel
 from titra.learn.deferring import Decisions, Deferring, Rule, decisions_of, hold
 from titra.learn.fingerprints import Fingerprints
+from titra.learn.requirement import Requirement
 from titra.learn.scope import Scope, allowed_shifts
 
 MAX_HOLD = 1_000
@@ -60,7 +62,8 @@ class Policy:
     """Probabilities of actions given a state. It decides on rows 0, `hold`, 2 * `hold` of an episode.
 
     If it `needs_previous`, the action of the row before is part of its state. It defers on rows outside its
-    `scope`, and the `schedule` has the times of its stages.
+    `scope`, and the `schedule` has the times of its stages. With doses or several treatments, the `regimen` says what
+    each action is made of. Where its `requirement` rules an action out, it chooses among the others, and never defers.
     """
 
     method: str
@@ -75,6 +78,8 @@ class Policy:
     needs_previous: bool = False
     scope: Scope | None = None
     schedule: Schedule | None = None
+    regimen: Regimen | None = None
+    requirement: Requirement | None = None
     # What a clinical package needs to apply the policy to raw signals. The core only stores it.
     use: Mapping[str, Any] = field(default_factory=dict)
     use_arrays: Mapping[str, Array] = field(default_factory=dict)
@@ -98,12 +103,12 @@ class Policy:
 
     @property
     def always_defers(self) -> bool:
-        return isinstance(self.rule, Deferring) and self.rule.proposer is None
+        return isinstance(self.rule, Deferring) and self.rule.proposer is None and not self.requirement
 
     @property
     def follows_usual_care(self) -> bool:
         """Whether it changes nothing: it always defers to the clinicians, or only imitates them."""
-        return self.always_defers or isinstance(self.rule, BehaviourModel)
+        return self.always_defers or (isinstance(self.rule, BehaviourModel) and not self.requirement)
 
     @property
     def caveat(self) -> str:
@@ -119,6 +124,9 @@ class Policy:
         """
         unknown = self.scope.outside(x) if self.scope else np.zeros(len(x), bool)
         x, batch = with_restrictions(x, allowed, self.restricted), _CELLS_AT_ONCE // len(self.actions)
+        if self.requirement:
+            allowed, bound, stuck = self.requirement.within(x, allowed)
+            unknown = unknown | stuck
         if self.needs_previous:
             if previous is None:
                 raise SettingError(f"{_NEEDS_PREVIOUS} Give `previous`, or learn with history='none'.")
@@ -132,7 +140,18 @@ class Policy:
             probabilities, defers = map(np.concatenate, zip(*parts, strict=True))
         if isinstance(self.rule, Deferring) and unknown.any():
             probabilities[unknown] = self.rule.usual_care.probabilities(x[unknown], allowed[unknown])
-        return Decisions(probabilities, defers | unknown)
+        return Decisions(probabilities, (defers & ~bound if self.requirement else defers) | unknown)
+
+    def treatments(self, action: Label) -> dict[str, Label]:
+        """What one of the `actions` gives of each treatment, in the table's own units."""
+        if (place := positions([action], self.actions)[0]) < 0:
+            raise SettingError(f"{action!r} is not among the policy's actions, which are {self.actions}.")
+        if self.regimen is None:
+            return {"action": self.actions[place]}
+        return {
+            it.name: it.levels[at]
+            for it, at in zip(self.regimen.parts, self.regimen.levels_of([action])[0], strict=True)
+        }
 
     def checked_steps(
         self, x: Floats, time: Floats, offsets: Integers, source: str, allow_shift: str | Sequence[str], *, whole: bool
@@ -175,8 +194,10 @@ class Policy:
         unless `allow_shift` names it.
 
         A policy that `needs_previous` reads the earlier rows' `action` column, cut at `bins` if it holds doses.
+        One that was learned with doses or several treatments reads their columns, and adds its advice for each.
         """
         texts = [episode, time, *(column.name for column in self.encoder.columns if column.levels is not None)]
+        texts += [it.name for it in self.regimen.parts if it.edges is None] if self.regimen else []
         source = load_table(table, episode, texts=texts + [action] * (self.needs_previous and bins is None))
         order = put_in_order(source, episode, time)
         step, previous = steps(order.offsets), None
@@ -186,8 +207,9 @@ class Policy:
             x[:, -1] = staged
         outside = self._outside(x, source.source, stacklevel=3)
         if self.needs_previous:
-            name = source.require(action, f"{_NEEDS_PREVIOUS} Give each episode's earlier rows, with their actions.")
-            previous = earlier_actions(source, name, bins, order.rows, step, self.actions)
+            remedy = f"{_NEEDS_PREVIOUS} Give each episode's earlier rows, with their actions."
+            name = source.require(self.regimen.names[0] if self.regimen else action, remedy)
+            previous = earlier_actions(source, name, self.regimen or bins, order.rows, step, self.actions)
         probabilities, defers = fresh = self.decisions(x, allowed, previous)
         proposed = ~defers
         decided = hold(fresh, allowed, step % self.hold)
@@ -197,7 +219,7 @@ class Policy:
         advice = pd.DataFrame(
             {
                 "episode": cells.verbatim(source, order.episode_column).array[order.rows],
-                "time": cells.verbatim(source, order.time_column).array[order.rows],
+                "time": cells.verbatim(source, order.time_column).array[order.rows] if order.time_column else step,
                 "action": _blanked(self._most_probable(probabilities), defers),
                 "decided": decided.astype(int),
                 "defer": defers.astype(int),
@@ -205,6 +227,10 @@ class Policy:
             }
             | {f"p_{label}": column for label, column in zip(self.actions, probabilities.T, strict=True)}
         )
+        if self.regimen:
+            each = pd.DataFrame(map(self.treatments, self.actions)).take(probabilities.argmax(axis=1))
+            for name, column in each.reset_index(drop=True).items():
+                advice[name] = advice.get(name, _blanked(column, defers))
         if isinstance(table, pd.DataFrame) and not any(table.index.names):
             advice.index = table.index[source.row_numbers[order.rows]]
         return advice

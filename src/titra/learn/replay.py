@@ -23,7 +23,10 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Replay:
-    """Values are counted in `unit`s from `origin`, so that no setting depends on the scale of the rewards."""
+    """Values are counted in `unit`s from `origin`, so that no setting depends on the scale of the rewards.
+
+    Where a requirement leaves the policy fewer actions than are `allowed`, those are the `permitted` ones.
+    """
 
     inputs: Floats
     allowed: Flags
@@ -34,6 +37,7 @@ class Replay:
     origin: float
     unit: float
     bounds: tuple[float, float]
+    permitted: Flags | None = None
 
     @classmethod
     def of(
@@ -55,4 +59,7 @@ class Replay:
         """For `rows` of any shape, whose last axis is the batch."""
         both = np.concatenate([rows, self.following.take(rows)], axis=-1)
         singles = (column.take(rows) for column in (self.action, self.reward, self.discount))
-        return Batch(self.inputs.take(both, axis=0), self.allowed.take(both, axis=0), *singles)
+        allowed, size = self.allowed.take(both, axis=0), rows.shape[-1]
+        if self.permitted is not None:
+            allowed[..., size:, :] = self.permitted.take(both[..., size:], axis=0)
+        return Batch(self.inputs.take(both, axis=0), allowed, *singles)

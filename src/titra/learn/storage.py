@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from titra.arrays import Array, Floats
-from titra.data.actions import MAX_ACTIONS
+from titra.data.actions import MAX_ACTIONS, positions
 from titra.data.copies import Grid
 from titra.data.encoding import Encoder, StateColumn
 from titra.data.names import Label
 from titra.data.timing import Schedule
+from titra.data.treatments import Regimen, Treatment
 from titra.errors import PolicyFileError
 from titra.forest.trees import Trees
 from titra.learn.behaviour import BehaviourModel
@@ -22,6 +23,7 @@ from titra.learn.fingerprints import Fingerprints, Hashes
 from titra.learn.improvement import ActionValues, Caution, Layer
 from titra.learn.network import Actor, Greedy, Layers, Scaler
 from titra.learn.policy import MAX_HOLD, Policy
+from titra.learn.requirement import Requirement, Step
 from titra.learn.scope import Scope, Usual
 from titra.sealed import FileKind
 from titra.version import __version__
@@ -58,6 +60,10 @@ def to_bytes(policy: Policy) -> bytes:
         about["scope"] = {"patients": policy.scope.patients, "columns": columns}
     if policy.schedule:
         about["schedule"] = policy.schedule._asdict()
+    if policy.regimen:
+        about["treatments"] = [it._asdict() for it in policy.regimen.parts]
+    if policy.requirement:
+        about["requirement"] = {"text": policy.requirement.text, "steps": policy.requirement.steps}
     if policy.use:
         about["use"] = dict(policy.use)
         arrays |= {f"use.{name}": array for name, array in policy.use_arrays.items()}
@@ -198,6 +204,24 @@ def _schedule(about: dict[str, Any]) -> Schedule:
     return Schedule(tuple(map(float, about["times"])), float(about["end"]))
 
 
+def _treatment(about: dict[str, Any]) -> Treatment:
+    levels, edges = tuple(about["levels"]), None if about["edges"] is None else tuple(map(float, about["edges"]))
+    _require(all(isinstance(it, Label) for it in levels) and (edges is None or len(edges) == len(levels) - 1))
+    return Treatment(str(about["name"]), levels, edges, bool(about["continuous"]))
+
+
+def _regimen(about: list[dict[str, Any]], actions: tuple[Label, ...]) -> Regimen:
+    regimen = Regimen(tuple(map(_treatment, about)))
+    _require(regimen.parts and (positions(actions, regimen.labels) >= 0).all())
+    return regimen
+
+
+def _requirement(about: dict[str, Any], encoder: Encoder, actions: int) -> Requirement:
+    requirement = Requirement(str(about["text"]), tuple(Step(name, tuple(its)) for name, its in about["steps"]))
+    _require(requirement.is_sound(encoder.width, actions))
+    return requirement
+
+
 def _assemble(about: dict[str, Any], arrays: dict[str, Array]) -> Policy:
     """Build the policy, checking everything that a compiled kernel will index with."""
     actions, restricted = tuple(about["actions"]), tuple(map(int, about["restricted"]))
@@ -247,6 +271,8 @@ def _assemble(about: dict[str, Any], arrays: dict[str, Array]) -> Policy:
         scope=_scope(about["scope"], encoder) if "scope" in about else None,
         schedule=_schedule(about["schedule"]) if "schedule" in about else None,
         needs_previous=needs_previous,
+        regimen=_regimen(about["treatments"], actions) if "treatments" in about else None,
+        requirement=_requirement(about["requirement"], encoder, len(actions)) if "requirement" in about else None,
         use=dict(about.get("use", {})),
         use_arrays={name.removeprefix("use."): array for name, array in arrays.items() if name.startswith("use.")},
     )

@@ -20,10 +20,14 @@ _SIZE_SPREAD = 1.5
 
 
 class Smoothing(NamedTuple):
-    """Nodes are split down to `size` rows, and each action's mean gets `shrinkage` rows at the state's mean."""
+    """Nodes are split down to `size` rows, and each action's mean gets `shrinkage` rows at the state's mean.
+
+    `kin` is the place among the task's kinships of the one by which actions share their rows, or -1 for none.
+    """
 
     size: float
     shrinkage: float
+    kin: int = -1
 
 
 @dataclass(frozen=True)
@@ -48,17 +52,27 @@ def tune(task: Task, targets: Floats, usual: Floats | None, rng: np.random.Gener
     held_out, targets = HeldOut.of(sample, targets, task.folds, rng, least)[rows], targets[rows]
     sizes, logged = held_out.sizes[: 1 if size else None], (held_out.point, sample.action[rows])
     mix = None if usual is None else usual[sample.state[rows[examples(held_out.point)]]]
-    residuals, effects = [], {}
+
+    def effects_of(size: float, kin: int, counts: Floats, excess: Floats) -> dict[Smoothing, Floats]:
+        found = {}
+        for shrinkage in _SHRINKAGES if kin < 0 else _SHRINKAGES[2::2]:
+            each = np.divide(excess, counts + np.float32(shrinkage), dtype=np.float32)
+            # Measured from usual care, an effect is unrelated to whatever the prognosis missed (Robinson 1988).
+            centre = 0 if mix is None else np.einsum("pa,pa->p", mix, each).astype(np.float32)[held_out.point]
+            found[Smoothing(size, shrinkage, kin)] = each[logged] - centre
+        return found
+
+    residuals, effects = [], dict[Smoothing, Floats]()
     for tried in sizes:
         counts, sums = np.hsplit(held_out.at(tried), 2)
         overall = sums.sum(axis=1) / counts.sum(axis=1)
         residuals.append(targets - overall[held_out.point])
         counts, excess = counts.astype(np.float32), (sums - counts * overall[:, None]) / (targets.std() or 1)
-        for shrinkage in _SHRINKAGES:
-            each = np.divide(excess, counts + np.float32(shrinkage), dtype=np.float32)
-            # Measured from usual care, an effect is unrelated to whatever the prognosis missed (Robinson 1988).
-            centre = 0 if mix is None else np.einsum("pa,pa->p", mix, each).astype(np.float32)[held_out.point]
-            effects[Smoothing(tried, shrinkage)] = each[logged] - centre
+        effects |= effects_of(tried, -1, counts, excess)
+        for kin, weights in enumerate(task.kinships):
+            shared, excesses = counts @ weights, excess.astype(np.float32) @ weights
+            centre = excesses.sum(axis=1, keepdims=True) / shared.sum(axis=1, keepdims=True)
+            effects |= effects_of(tried, kin, shared, excesses - shared * centre)
     # All sizes compete on one residual, so that only their estimates of the actions' effects are compared.
     residual = min(residuals, key=np.var) / (targets.std() or 1)
 

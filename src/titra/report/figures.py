@@ -22,9 +22,12 @@ def values(results: Results) -> Figure | None:
     baselines = results["baselines"]
     if not any(it["value"] for it in (results, *baselines.values())):
         return None
+    worse = 1 if results["outcome"]["event"] else -1
     constants = sorted(
-        list(baselines)[2:], key=lambda name: -(baselines[name]["value"] or {"estimate": -np.inf})["estimate"]
+        list(baselines)[2:], key=lambda name: worse * it["estimate"] if (it := baselines[name]["value"]) else np.inf
     )
+    measure = f"Expected return\n(discount {results['discount']:g})"
+    measure = fill(short(results["outcome"]["name"], 50), 26) if results["outcome"]["event"] else measure
     rows = [("Policy", results, POLICY), ("Usual care", {"value": results["usual_care"]}, USUAL)]
     rows += [(short(name, 20), baselines[name], OTHER) for name in [*list(baselines)[:2], *constants[:_MOST_CONSTANTS]]]
     figure = Figure((WIDTH, 0.75 + 0.22 * len(rows)))
@@ -47,7 +50,7 @@ def values(results: Results) -> Figure | None:
         figure.legend(loc="lower left", handletextpad=0.1, borderaxespad=0.1)
     left.set_yticks(range(len(rows)), [name for name, _, _ in rows])
     left.get_yticklabels()[0].set(fontweight="bold", color=POLICY)
-    left.set(ylim=(len(rows) - 0.4, -0.6), xlabel=f"Expected return\n(discount {results['discount']:g})")
+    left.set(ylim=(len(rows) - 0.4, -0.6), xlabel=measure)
     right.set_xlabel("Difference from\nusual care")
     for axes in (left, right):
         axes.spines["left"].set_visible(False)
@@ -152,3 +155,51 @@ def drivers(results: Results) -> Figure | None:
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     return figure
+
+
+def risk_curves(outcome: Results, usual: str, usual_curve: Results | None, curves: dict[str, Any]) -> Figure | None:
+    """Usual care's, and the first few of the others that have one."""
+    if usual_curve is None:
+        return None
+    figure = Figure((WIDTH, 3.1))
+    axes, drawn = figure.subplots(), [(name, it) for name, it in curves.items() if it]
+    for (name, curve), colour in zip([(usual, usual_curve), *drawn], (USUAL, *ACTIONS), strict=False):
+        time, estimate, low, high = ([0, *it] for it in curve.values())
+        axes.fill_between(time, low, high, color=colour, alpha=0.13, lw=0)
+        axes.plot(
+            time, estimate, color=colour, lw=1.5, ls="--" if colour == USUAL else "-", label=f" {short(name, 18)}"
+        )
+    axes.set(xlabel=short(outcome["unit"]), ylabel=f"Risk of {short(outcome['event'])}", xlim=(0, None), ylim=(0, None))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    if outcome["unit"] == "rows":
+        axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
+    figure.legend(loc="outside upper center", ncols=3, columnspacing=1.2, handlelength=1.6, handletextpad=0.3)
+    return figure
+
+
+def two_drugs(treatments: list[Results], shares: dict[str, Any]) -> Figure | None:
+    """The first few policies' shares of the decisions at each pair of levels."""
+    if not (shown := [(name, np.array(it)) for name, it in shares.items() if it][:4]):
+        return None
+    figure = Figure((WIDTH, 0.5 + 2.0 * -(-len(shown) // 2)))
+    for place, (name, own) in enumerate(shown):
+        axes = figure.add_subplot(-(-len(shown) // 2), 2, place + 1)
+        axes.pcolormesh(own, cmap="Blues", vmin=0, vmax=1.7 * max(it.max() for _, it in shown))
+        for (row, column), share in np.ndenumerate(own if max(own.shape) <= 7 else own[:0]):
+            axes.text(column + 0.5, row + 0.5, f"{100 * share:.0f}" * bool(share), ha="center", va="center", fontsize=8)
+        for axis, it in zip((axes.yaxis, axes.xaxis), treatments, strict=True):
+            axis.set_ticks(
+                np.arange(len(it["levels"])) + 0.5, [short(str(level), 8) for level in it["levels"]], fontsize=8
+            )
+            axis.set_label_text(short(it["name"], 20))
+        axes.set_title(short(name, 22))
+    return figure
+
+
+def curves(results: Results) -> Figure | None:
+    found = results["curves"]
+    return found and risk_curves(results["outcome"], "Usual care", found["usual_care"], {"Policy": found["policy"]})
+
+
+def grids(results: Results) -> Figure | None:
+    return two_drugs(results["data"]["treatments"], results["diagnostics"]["grids"])

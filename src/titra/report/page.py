@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from titra.evaluation.intervals import Interval
+from titra.report import wording
 
 
 def _interval(given: dict[str, float | None] | None) -> str:
@@ -18,6 +19,16 @@ def _interval(given: dict[str, float | None] | None) -> str:
     if estimate is None or low is None or high is None:
         return f"{estimate:.3g} (no interval)"
     return Markup("{} <span>{}</span>").format(*str(Interval(estimate, low, high)).split(" ", 1))
+
+
+def _measured(given: dict[str, float] | None, risk: bool, unit: str = "%") -> str:
+    if given is None:
+        return "no estimate"
+    return Markup("{} <span>({}</span>").format(*wording.figure(given, risk, unit).split(" (", 1))
+
+
+def _download(content: str | bytes, kind: str = "image/svg+xml") -> str:
+    return f"data:{kind};base64," + b64encode(content.encode() if isinstance(content, str) else content).decode()
 
 
 def _percent(share: float) -> str:
@@ -36,7 +47,10 @@ _TEMPLATES.filters.update(
     interval=_interval,
     number="{:,.0f}".format,
     percent=_percent,
-    download=lambda svg: "data:image/svg+xml;base64," + b64encode(svg.encode()).decode(),
+    measured=_measured,
+    opening=lambda text: text[:1].upper() + text[1:],
+    comparator=wording.comparator,
+    download=_download,
 )
 
 
@@ -54,7 +68,7 @@ def render(results: dict[str, Any]) -> str:
     if results["diagnostics"] is None:
         return render_page("few.html", results, [])
     drawings = figures.values, figures.action_mix, figures.profiles, figures.overlap, figures.drivers
-    return render_page("report.html", results, drawings)
+    return render_page("report.html", results, [*drawings, figures.curves, figures.grids])
 
 
 class Exhibit(NamedTuple):

@@ -2,9 +2,17 @@
 
 from typing import Any
 
+from titra.report import wording
+
 
 def verdict_sentence(
-    verdict: str, value: object, usual_care: object, gain: object, reason: str | None, comparator: str = "usual care"
+    verdict: str,
+    value: object,
+    usual_care: object,
+    gain: object,
+    reason: str | None,
+    comparator: str = "usual care",
+    measure: str = "value",
 ) -> str:
     if verdict == "unsupported":
         return f"These data cannot say what the policy would do. {reason}"
@@ -14,9 +22,32 @@ def verdict_sentence(
         "unclear": "These data do not show whether the policy does better or worse than",
     }[verdict]
     return (
-        f"{opening} {comparator}. With 95% intervals, its value is {value} against {usual_care}, "
+        f"{opening} {comparator}. With 95% intervals, its {measure} is {value} against {usual_care}, "
         f"a difference of {gain}."
     )
+
+
+def comparison_sentences(results: dict[str, Any]) -> list[str]:
+    """One for usual care, one for each protocol, and one for the pairs."""
+    name, risk = results["outcome"]["name"], results["outcome"]["risk"]
+    usual = wording.comparator(results["checks"]["treated_by_chance"])
+    found = [f"Under {usual}, the {name} is {wording.figure(results['usual_care'], risk)}."]
+    for protocol, it in results["protocols"].items():
+        if it["gain"] is None:
+            untried = results["diagnostics"][protocol]["untried"]
+            places = [it["when"] for it in untried["where"][:1] if it["when"] != "everywhere"]
+            where = f" It lacks precedent most where {places[0]}." if places and "never" in it["reason"] else ""
+            found.append(f"These data cannot say what {protocol} would do. {it['reason']}{where}")
+            continue
+        said = "not shown to be better or worse" if it["verdict"] == "unclear" else it["verdict"]
+        value, gain = wording.figure(it["value"], risk), wording.figure(it["gain"], risk, " points")
+        found.append(f"Under {protocol} it would be {value}, a difference of {gain}: {said}.")
+    pairs = [it for it in results["contrasts"] if it["difference"]]
+    clear = [f"{it['protocol']} is {it['verdict']} than {it['against']}" for it in pairs if it["verdict"] != "unclear"]
+    if pairs:
+        more = f"; and {len(clear) - 6} more pairs differ" * (len(clear) > 6)
+        found.append(f"Between protocols, {'; '.join(clear[:6]) or 'no difference is shown'}{more}.")
+    return found
 
 
 def deferral_sentence(usual_care: object) -> str:

@@ -48,7 +48,7 @@ def default_candidates(data: Trajectories, method: str | None = None, **settings
     if not isinstance(first, FittedQ):
         return [first, *others]
     # The longest hold that leaves a typical episode three decisions, and a quarter of it.
-    holds = [hold for hold in _HOLDS if 3 * hold <= np.median(data.lengths)][::-2][:2]
+    holds = [hold for hold in _HOLDS if 3 * hold <= np.median(data.lengths)][::-2][: 0 if first.require else 2]
     variants: list[dict[str, Any]] = [{"caution": _CAUTIOUS}, *({"hold": hold} for hold in sorted(holds))]
     variants = [it for it in variants if not it.keys() & settings.keys()]
     return with_fallback([first, *(replace(first, **it) for it in variants), *others])

@@ -61,7 +61,9 @@ def choose(gains: Gains, fallback: int | None, harm: float | None) -> int:
     """
     trusted = {at: it.trusted for at, it in enumerate(gains) if it}
     errors, least = (_CLEARLY, 0.0) if harm is None else (_SURELY, -harm)
-    kept = 0 if fallback is None or (0 in trusted and _bound(trusted[0], -errors) > least) else fallback
+    # Under a requirement, even the fallback differs from usual care.
+    first = trusted.get(0) and (trusted[0] - trusted[fallback] if fallback in trusted else trusted[0])
+    kept = 0 if fallback is None or (first and _bound(first, -errors) > least) else fallback
     leads = {at: _bound(it - trusted[kept] if kept in trusted else it, -_BEST_OF_MANY) for at, it in trusted.items()}
     return max((at for at in leads if at != kept and leads[at] > 0), key=leads.__getitem__, default=kept)
 

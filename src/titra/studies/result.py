@@ -17,7 +17,7 @@ from titra.data.audit import describe
 from titra.data.disclosure import FEWEST_PATIENTS
 from titra.data.trajectories import Trajectories, require_trajectories
 from titra.display import ShowsVerdict
-from titra.evaluation.evaluate import Evaluation, full_evaluation, require_applicable, scorer_for
+from titra.evaluation.evaluate import Evaluation, as_learned, full_evaluation, require_applicable, scorer_for
 from titra.evaluation.method import Method
 from titra.evaluation.nuisance.users import Models
 from titra.evaluation.subgroups import groups_of
@@ -26,6 +26,7 @@ from titra.learn.storage import to_bytes
 from titra.parallel import workers
 from titra.progress import show_progress
 from titra.report.sentences import deferral_sentence, verdict_sentence
+from titra.report.wording import comparator, outcome_of
 from titra.version import __version__
 
 FILES = "report.html", "results.json", "policy.titra"
@@ -52,7 +53,9 @@ class Result(Evaluation, ShowsVerdict):
             return str(self.reason)
         if self.gain and self.diagnostics["differences"]["deferred"] == 1 and self.diagnostics["always_defers"]:
             return deferral_sentence(self.usual_care)
-        return verdict_sentence(self.verdict, self.value, self.usual_care, self.gain, self.reason)
+        against, outcome = comparator(self.diagnostics["treated_by_chance"]), self.context["outcome"]
+        measure = outcome["name"] if outcome["event"] else "value"
+        return verdict_sentence(self.verdict, self.value, self.usual_care, self.gain, self.reason, against, measure)
 
     def to_dict(self) -> dict[str, Any]:
         """What `results.json` holds: aggregates only."""
@@ -140,8 +143,13 @@ def evaluate(
     require_trajectories(data)
     groups = groups_of(data, subgroups)
     if isinstance(policy, Policy):
-        require_applicable(policy, data, allow_shift)
+        require_applicable(policy, data := as_learned(policy, data), allow_shift)
     with workers(jobs), show_progress(progress):
         scorer = scorer_for(policy, data, discount, method)
         evaluation = full_evaluation(scorer, policy if isinstance(policy, Policy) else None, groups)
-    return Result(**vars(evaluation), policy=None, fold_policies=(), context=context_of(data, policy, seed))
+    return Result(
+        **vars(evaluation),
+        policy=None,
+        fold_policies=(),
+        context=context_of(data, policy, seed) | {"outcome": outcome_of(data, evaluation.discount)},
+    )

@@ -10,7 +10,7 @@ from titra.arrays import MANY_ROWS, Integers
 from titra.cluster import Scheduler, on_cluster
 from titra.data.trajectories import Trajectories, require_trajectories
 from titra.errors import SettingError, TableError, require_whole
-from titra.evaluation.evaluate import full_evaluation
+from titra.evaluation.evaluate import as_risks, full_evaluation
 from titra.evaluation.method import Method
 from titra.evaluation.nuisance.users import Models
 from titra.evaluation.scoring import Scorer, UsualCare, verdict
@@ -20,6 +20,7 @@ from titra.learn.learner import Deferral, Learner
 from titra.learn.policy import Policy
 from titra.parallel import workers
 from titra.progress import show_progress
+from titra.report.wording import outcome_of
 from titra.studies.cache import resumable
 from titra.studies.candidates import default_candidates, names, with_fallback
 from titra.studies.choice import Choice, nested_choice
@@ -38,6 +39,7 @@ def run_study(
     subgroups: str | Sequence[str] = (),
     discount: float | None = None,
     history: str | None = None,
+    require: str | None = None,
     assume: str | None = None,
     models: Models | None = None,
     seed: int = 0,
@@ -53,14 +55,16 @@ def run_study(
 
     `candidates` are learners, the preferred one first. They all use the study's discount and seed. `subgroups` names
     state columns, within whose groups the gain is also estimated. `history` "none" keeps every policy to the row
-    itself. `assume` and `models` are as for `evaluate`.
+    itself. `require` is a SQL condition on the row and the action that all advice must meet.
+    `assume` and `models` are as for `evaluate`.
     """
     require_trajectories(data)
     require_whole("folds", folds, 3, _MOST_FOLDS)
     method = Method(assume, models or Models(), seed)
     if data.patients < 2:
         raise TableError(f"{data.source} holds one patient, and a study needs at least two.")
-    learners = alike(default_candidates(data) if candidates is None else candidates, data, discount, seed, history)
+    candidates = default_candidates(data, require=require) if candidates is None else candidates
+    learners = alike(candidates, data, discount, seed, history, require)
     train, test = (data, data) if test_share is None else data.split(test_share, seed)
     groups = groups_of(test, subgroups)
     with workers(jobs), show_progress(progress), on_cluster(scheduler), resumable():
@@ -84,7 +88,11 @@ def run_study(
         "folds_following_usual_care": sum(it.follows_usual_care for it in fold_policies),
         "candidates": ranking,
     }
-    context = context_of(data, policy, seed) | {"study": study}
+    context = (
+        context_of(data, policy, seed)
+        | {"outcome": outcome_of(data, evaluation.discount)}
+        | {"study": as_risks(study) if data.events else study}
+    )
     return Result(**vars(evaluation), policy=policy, fold_policies=tuple(fold_policies), context=context)
 
 
@@ -100,10 +108,8 @@ def learn_and_score(
 ) -> Learned:
     """A study up to its verdict. It is cross-fitted if `test` is `train`."""
     discount, seed = train.discount(learners[0].discount), method.seed
-    fold, deferral = (
-        _folds_of(train, folds, discount, seed),
-        Deferral(discount=discount, seed=seed, history=learners[0].history),
-    )
+    fold, required = _folds_of(train, folds, discount, seed), learners[0].require
+    deferral = Deferral(discount=discount, seed=seed, history=learners[0].history, require=required)
     fallback, idle = learners.index(deferral) if deferral in learners else -1, Target.deferring(test, test.actions)
 
     def deferring() -> Policy:
@@ -129,7 +135,9 @@ def learn_and_score(
     if usual.hidden_drivers:
         return without_estimate(usual, Target.deferring(test, target.actions))
     scorer = Scorer(usual, target)
-    if fold_policies and any(isinstance(it, Deferral) for it in learners) and verdict(scorer.result.gain) == "worse":
+    # Under a requirement, deferring is no way back to usual care.
+    retreats = fold_policies and not required and any(isinstance(it, Deferral) for it in learners)
+    if retreats and verdict(scorer.result.gain) == "worse":
         policy, choice = deferring(), choice._replace(of_all=fallback)
     return Learned(policy, fold_policies, scorer, choice)
 
@@ -147,13 +155,21 @@ def _folds_of(data: Trajectories, count: int, discount: float, seed: int) -> Int
 
 
 def alike(
-    candidates: Sequence[Learner], data: Trajectories, discount: float | None, seed: int, history: str | None = None
+    candidates: Sequence[Learner],
+    data: Trajectories,
+    discount: float | None,
+    seed: int,
+    history: str | None = None,
+    require: str | None = None,
 ) -> list[Learner]:
     """The candidates with the study's settings."""
     discounts = {it for it in (discount, *(learner.discount for learner in candidates)) if it is not None}
     if not candidates or len(discounts) > 1:
         raise SettingError("A study needs at least one candidate, and one discount for all of them.")
     discount = data.discount(discounts.pop() if discounts else None)
-    return with_fallback(
-        [replace(it, discount=discount, seed=seed, history=history or it.history) for it in candidates]
-    )
+    if len(required := {require, *(it.require for it in candidates)} - {None}) > 1:
+        raise SettingError("A study needs one requirement for all of its candidates. Join the conditions with AND.")
+    shared: dict[str, Any] = {"discount": discount, "seed": seed, "require": next(iter(required), None)}
+    learners = with_fallback([replace(it, **shared, history=history or it.history) for it in candidates])
+    learners[0].check(data)
+    return learners

@@ -1,22 +1,28 @@
 """Every model of one table, fitted before any policy is named, so that all policies share them."""
 
+from copy import copy, deepcopy
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from titra.arrays import Floats, Integers
+from titra.data.events import EVENT
 from titra.data.trajectories import Trajectories
-from titra.evaluation.estimators import residuals, residuals_ahead
+from titra.evaluation.estimators import Predictions, Ratios, residuals, residuals_ahead
 from titra.evaluation.nuisance import folds
 from titra.evaluation.nuisance.covariates import Covariates
+from titra.evaluation.nuisance.doses import Doses
 from titra.evaluation.nuisance.follow_up import FollowUp
 from titra.evaluation.nuisance.hidden import Persistence, unexplained_persistence
 from titra.evaluation.nuisance.labels import label_probabilities
 from titra.evaluation.nuisance.outcomes import OutcomeModel
 from titra.evaluation.nuisance.prognosis import Prognosis
+from titra.evaluation.nuisance.tails import Tails
 from titra.evaluation.nuisance.users import Models
 from titra.evaluation.nuisance.visits import Flow, Visits
 from titra.evaluation.target import Target
+from titra.evaluation.weights import ratios_of
 from titra.learn.bellman import rough_returns
 from titra.progress import stage
 
@@ -34,8 +40,10 @@ class Nuisance:
         Gives any policy's action values, from the row.
     prognosis : Prognosis
         Predicts from the history what those values miss.
-    history_share : float
-        The share of their errors' variance that earlier rows surely explain. If rows are Markov, there is next to none.
+    tails : Tails
+        With events, makes up for follow-up that was lost after the last decision. `data` then has the rewards it gives.
+    doses : Doses or None
+        If the target has `amounts`, gives the ratios of a modified dose. The values then see the dose itself.
     persistence : Persistence
         The evidence that something unrecorded guided treatment. None is found unless the table is `checked`.
     """
@@ -53,28 +61,82 @@ class Nuisance:
         allowed, phase = target.allowed, target.since_decision
         self.data, self.discount, self.returns = data, discount, rough_returns(data, discount)
         rng, x = np.random.default_rng(seed), Covariates.of(data, allowed, phase, self.returns)
-        fold, self._kind = data.folds(folds.FOLDS, rng), x.kind
+        fold, self._guide = data.folds(folds.FOLDS, rng), target.probabilities if phase.any() else None
+        self.covariates, self._fold, self._rng, self._models, self._until = x, fold, rng, models, np.inf
         with stage("Modelling usual care in the evaluation patients"):
             self.treatment = label_probabilities(x.x, x.present, data.action, allowed, fold, rng, models.treatment)
-            self.follow_up = followed, onward = FollowUp.of(data, x, fold, rng, models.censoring)
+            self.follow_up = FollowUp.of(data, x, fold, rng, models.censoring)
             self.persistence = Persistence(1.0, 0.0)
             if checked:
                 self.persistence = unexplained_persistence(data, x, allowed, self.treatment, fold, rng)
+            self.doses = self._visited = None
+            if data.regimen and target.amounts is not None:
+                self.doses = Doses(data, data.regimen, target.amounts, x.x, x.present, fold, rng, models.treatment)
+                # Visits are to rows, whatever dose is then given.
+                self._visited = Prognosis(data, x.x[:, : x.present], fold, self.returns, rng, None).folds
+            if data.events:
+                self.tails = Tails(data, data.events, x.x, fold, rng, models)
+                self._take(-self.tails.happened(EVENT, data.events.horizon), data.limits)
+        self._fit_outcomes()
+
+    def _take(self, reward: Floats, limits: tuple[float, float] | None) -> None:
+        self.data = replace(self.data, reward=reward, limits=limits)
+        self.returns = rough_returns(self.data, self.discount)
+
+    def _fit_outcomes(self) -> None:
+        data, x, rng, own = self.data, self.covariates, self._rng, self._models.outcome
+        row = x.x[:, : x.present] if self.doses is None or data.given is None else self.doses.columns(data.given)
         with stage("Estimating prognosis in the evaluation patients"):
-            given = fold, self.returns, discount, allowed.shape[1], rng, models.outcome
-            self.outcomes = OutcomeModel(
-                data, x.x[:, : x.present], *given, target.probabilities if phase.any() else None
-            )
-            self.usual_predictions = self.outcomes.predictions(None)
-            errors = residuals(data, data.reward, self.usual_predictions, onward, discount)
-            missed = residuals_ahead(data, errors, followed, discount)
-            self.prognosis = Prognosis(data, x.x, fold, missed, rng, models.outcome)
-            self.history_share = 0.0
-            if x.x.shape[1] > x.present:
-                by_row = Prognosis(data, x.x[:, : x.present], fold, missed, rng, models.outcome)
-                self.history_share = self._share_explained(
-                    *(missed - it.expected(missed) for it in (by_row, self.prognosis))
-                )
+            given = self._fold, self.returns, self.discount, self.treatment.shape[1], rng, own
+            self.outcomes = OutcomeModel(data, row, *given, self._guide)
+            self.usual_predictions = self.predictions(None)
+            self.prognosis = Prognosis(data, x.x, self._fold, self._missed(), rng, own)
+
+    def _missed(self) -> Floats:
+        errors = residuals(self.data, self.data.reward, self.usual_predictions, self.follow_up.onward, self.discount)
+        return residuals_ahead(self.data, errors, self.follow_up.weight, self.discount)
+
+    def about(self, reward: Floats, limits: tuple[float, float] | None) -> "Nuisance":
+        """For another outcome. The models of treatment and censoring are shared."""
+        other = copy(self)
+        other._rng = np.random.default_rng(0)
+        other._take(reward, limits)
+        other._fit_outcomes()
+        return other
+
+    def until(self, reward: Floats, time: float) -> "Nuisance":
+        """For the same event by an earlier time. The trees of the values are shared too."""
+        other = copy(self)
+        other._take(reward, self.data.limits)
+        other.outcomes, other._until = self.outcomes.of_rewards(other.data), time
+        other.usual_predictions = other.predictions(None)
+        return other
+
+    def predictions(self, target: Target | None, *, solve: bool = True) -> Predictions:
+        """Of a policy's values, or without one of usual care's."""
+        x = self.doses.columns(target.amounts) if self.doses and target and target.amounts is not None else None
+        found = self.outcomes.predictions(target.probabilities if target else None, solve=solve, x=x)
+        if self.data.events is None:
+            return found
+        # Nothing that is decided after the time in question can change the risk by then.
+        counts = self.data.events.start < self._until
+        return Predictions(found.taken * counts, found.policy * counts, found.following * counts)
+
+    def ratios(self, target: Target) -> Ratios:
+        if self.doses and target.amounts is not None:
+            return self.doses.ratios(target.amounts, target.defers)
+        return ratios_of(self.data, target.chances, target.defers, self.treatment)
+
+    @cached_property
+    def history_share(self) -> float:
+        """The share of the variance of the values' errors that earlier rows surely explain. Next to none, if Markov."""
+        x, missed = self.covariates, self._missed()
+        if x.x.shape[1] == x.present:
+            return 0.0
+        by_row = Prognosis(
+            self.data, x.x[:, : x.present], self._fold, missed, deepcopy(self._rng), self._models.outcome
+        )
+        return self._share_explained(*(missed - it.expected(missed) for it in (by_row, self.prognosis)))
 
     def _share_explained(self, left: Floats, less: Floats) -> float:
         """The fall in squared error from `left` to `less`, less two standard errors."""
@@ -90,9 +152,9 @@ class Nuisance:
 
     def visits(self, ratio: Floats, phase: Integers) -> Visits:
         """`phase` counts the rows since a held decision. What is held, and for how long yet, then sets rows apart."""
-        data, kind = self.data, self._kind
+        data, kind = self.data, self.covariates.kind
         if phase.any():
             held = phase * len(data.actions) + np.roll(data.action, 1) * (phase > 0)
             kind = np.unique(held * (kind.max() + 1) + kind, return_inverse=True)[1]
         flow = Flow(data, kind, ratio, self.base, self.follow_up.onward, data.discounts(self.discount))
-        return flow.visits(self.outcomes.folds)
+        return flow.visits(self._visited or self.outcomes.folds)

@@ -45,13 +45,18 @@ class Covariates:
             parts.append(phase[:, None].astype("f"))
         if running := held or previous_action_matters(data, parts[0]):
             parts.append(previous_actions(data.action, data.step, actions))
+        # A level only roughly says what was given.
+        amounts = np.empty((len(data), 0), np.float32)
+        if data.regimen and data.regimen.continuous and data.given is not None and data.lengths.max() > 1:
+            amounts = (np.roll(data.given, 1, axis=0) * (data.step > 0)[:, None]).astype(np.float32)
+            parts += [amounts] * running
         row = np.hstack(parts, dtype=np.float32) if len(parts) > 1 else parts[0]
         if data.lengths.max() == 1:
             return cls(row, row.shape[1], np.zeros(row.shape[1], bool), np.zeros(len(data), int))
 
         # Clinicians also saw how the last step went.
         earned = np.where(data.step > 0, np.roll(data.reward, 1), 0).astype(np.float32)
-        readings = np.column_stack([state[:, : state.shape[1] - encoder.step], earned])
+        readings = np.column_stack([state[:, : state.shape[1] - encoder.step], amounts, earned])
         if data.usual_gap is not None:
             readings = np.column_stack([_gaps(data)[:, 0], readings])
         treatments = history.OF_TREATMENTS[int(running) :]
@@ -62,12 +67,14 @@ class Covariates:
             optional = _most_telling(optional, data, readings, row, returns)
         summaries += optional
         treated = _set_by_treatment(readings, data)
+        running = running or bool(treated[:-1].any())
+        treated[-1 - amounts.shape[1] : -1] = True
         doses = [False] * row.shape[1] + [
             treated[it.of] if it.kind in history.OF_READINGS else it.kind in (history.LATELY, history.TOTAL)
             for it in summaries
         ]
         x = np.hstack([row, summarise(summaries, readings, data.action, data.step)])
-        kind = (data.step > 0) * (1 + np.roll(data.action, 1)) * (running or bool(treated[:-1].any()))
+        kind = (data.step > 0) * (1 + np.roll(data.action, 1)) * running
         if data.staged:
             # The first row is a stage of its own, however many rows share each later one.
             stage = -(-data.step * _MOST_STAGES // max(data.lengths.max() - 1, _MOST_STAGES))

@@ -11,6 +11,7 @@ from titra.data.trajectories import Trajectories
 from titra.evaluation.nuisance.stages import Moments, Pairs, View
 from titra.evaluation.nuisance.terms import forward_selection
 from titra.forest.compiling import as_input
+from titra.forest.trees import Trees
 from titra.learn.linear import standardised
 from titra.learn.neighbours import Sample
 
@@ -31,12 +32,20 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """`seams` says how the leaves of its trees merge."""
+    """`seams` says how the leaves of its trees merge. `mix` and `slopes` make the columns that those trees see."""
 
     training: Part
     held_out: Part
     seams: Floats
     actions: int
+    trees: Trees
+    mix: Floats | None
+    slopes: Floats
+
+    def views(self, x: Floats, z: Floats) -> list[View]:
+        """The training and the held-out rows, had they held other values `x`, with the linear terms `z`."""
+        rows = self.training.rows, self.held_out.rows
+        return [_view(self.trees, x[it], _mixed(z[it], self.mix), self.slopes) for it in rows]
 
     @cached_property
     def moments(self) -> Moments:
@@ -60,13 +69,14 @@ class Split:
     x: Floats
     rows: tuple[Integers, Integers]
     scores: tuple[Floats, Floats]
+    mix: Floats | None
 
     @classmethod
     def all_of(
         cls, data: Trajectories, x: Floats, fold: Integers, target: Floats, rng: np.random.Generator
     ) -> list["Split"]:
         """Of many linear terms, those are kept that best predict the `target`."""
-        z = _terms(data, x)
+        z = terms(data, x)
         used = (rng.random(data.patients) < _MOST_ROWS / len(data) * FOLDS / (FOLDS - 1))[data.row_patient]
 
         def split(own: Flags) -> "Split":
@@ -74,8 +84,8 @@ class Split:
             others = next(it for it in (~own & used, ~own, own) if it.any())
             rows = np.flatnonzero(others), np.flatnonzero(own)
             mix = _fewer_columns(z, target, rng.permutation(rows[0])[:_ROWS_TO_SCREEN])
-            training, held_out = (as_input(z[it] if mix is None else z[it] @ mix) for it in rows)
-            return cls(x, rows, (training, held_out))
+            training, held_out = (_mixed(z[it], mix) for it in rows)
+            return cls(x, rows, (training, held_out), mix)
 
         return [split(fold == it) for it in np.unique(fold)]
 
@@ -86,17 +96,24 @@ class Split:
         # Trees cannot find a sum of many columns, so they get the linear fit as one. Only its order matters to them.
         slopes = np.linalg.solve(z.T @ z + np.eye(z.shape[1]), z.T @ target[some])
         slopes = (slopes / (np.abs(slopes).max() or 1)).astype("f")
-        features = [np.column_stack([self.x[rows], z @ slopes]) for rows, z in zip(self.rows, self.scores, strict=True)]
-        sample = Sample.of(features[0][some], action[self.rows[0][some]], actions)
+        features = np.column_stack([self.x[self.rows[0][some]], (self.scores[0] @ slopes)[some]])
+        sample = Sample.of(features, action[self.rows[0][some]], actions)
         whole, by_action = (it.grow(target[some], TREES // 2, SMALLEST_NODE, rng) for it in (sample.merged, sample))
         trees = whole.trees.join([whole.trees, by_action.trees])
         training, held_out = (
-            Part(rows, View(z, as_input(trees.leaves(x))), Pairs.of(np.arange(len(rows)), action[rows]))
-            for rows, z, x in zip(self.rows, self.scores, features, strict=True)
+            Part(rows, _view(trees, self.x[rows], z, slopes), Pairs.of(np.arange(len(rows)), action[rows]))
+            for rows, z in zip(self.rows, self.scores, strict=True)
         )
-        return Fold(
-            training, held_out, np.concatenate([whole.seams, by_action.seams]) * len(target) / len(some), actions
-        )
+        seams = np.concatenate([whole.seams, by_action.seams]) * len(target) / len(some)
+        return Fold(training, held_out, seams, actions, trees, self.mix, slopes)
+
+
+def _mixed(z: Floats, mix: Floats | None) -> Floats:
+    return as_input(z if mix is None else z @ mix)
+
+
+def _view(trees: Trees, x: Floats, z: Floats, slopes: Floats) -> View:
+    return View(z, as_input(trees.leaves(np.column_stack([x, z @ slopes]))))
 
 
 def enough_to_judge(folds: Sequence[Fold]) -> Sequence[Fold]:
@@ -104,9 +121,13 @@ def enough_to_judge(folds: Sequence[Fold]) -> Sequence[Fold]:
     return folds[: 1 + int(np.searchsorted(np.cumsum([len(it.held_out.rows) for it in folds]), _ROWS_TO_JUDGE))]
 
 
-def _terms(data: Trajectories, x: Floats) -> Floats:
-    """Where episodes have a fixed length, a column's meaning changes as the end draws near."""
-    z = standardised(x, np.ones(len(data)), flag_missing=True)
+def terms(data: Trajectories, x: Floats, other: Floats | None = None) -> Floats:
+    """Those of `x`, or on its scales those of `other` values for the same rows.
+
+    Where episodes have a fixed length, a column's meaning changes as the end draws near.
+    """
+    both = x if other is None else np.vstack([x, other])
+    z = standardised(both, 1.0 * (np.arange(len(both)) < len(x)), flag_missing=True)[-len(x) :]
     if not data.staged:
         return z
     left = data.lengths.max() - 1 - data.step

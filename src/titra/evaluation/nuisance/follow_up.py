@@ -29,8 +29,10 @@ class FollowUp(NamedTuple):
         last[data.last] = True
         at_risk, logs = np.flatnonzero(~data.terminal & (data.step < data.lengths.max() - 1)), np.zeros(len(data))
         if last[at_risk].any():
-            # How the step went may be why the patient left.
-            seen = [data.step[:, None], data.reward[:, None], one_hot(data.action, len(data.actions)), x.x]
+            # How the step went may be why the patient left. An event's reward says only how the episode ended.
+            went = data.reward[:, None] * (data.events is None)
+            given = [] if data.given is None else [data.given]
+            seen = [data.step[:, None], went, one_hot(data.action, len(data.actions)), *given, x.x]
             features, either = np.hstack([it[at_risk] for it in seen], dtype="f"), np.ones((len(at_risk), 2), bool)
             present = features.shape[1] - x.x.shape[1] + x.present
             chances = label_probabilities(features, present, last[at_risk] * 1, either, folds[at_risk], rng, own)

@@ -1,6 +1,7 @@
 """A policy's action values, by fitted Q evaluation on other patients (Le, Voloshin and Yue 2019)."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,9 +10,9 @@ import numpy as np
 from titra.arrays import Floats, Integers
 from titra.data.trajectories import Trajectories
 from titra.evaluation.estimators import Predictions
-from titra.evaluation.nuisance.folds import Fold, Part, Split
+from titra.evaluation.nuisance.folds import Fold, Part, Split, terms
 from titra.evaluation.nuisance.regression import Regression, choose_steps, regression_for
-from titra.evaluation.nuisance.stages import Moments, Pairs
+from titra.evaluation.nuisance.stages import Moments, Pairs, View
 from titra.learn.bellman import settle
 from titra.parallel import parallel_map
 
@@ -37,7 +38,7 @@ class OutcomeModel:
         own: Any,
         guide: Floats | None = None,
     ) -> None:
-        self._data, self._discount = data, discount
+        self._data, self._discount, self._x = data, discount, x
         spread, (least, most) = np.ptp(returns), data.return_bounds(discount)
         near = max(least, returns.min() - 5 * spread), min(most, returns.max() + 5 * spread)
         self._bounds = near if data.ended.all() else (least, most)
@@ -62,14 +63,25 @@ class OutcomeModel:
     def _solved(solvers: Sequence["_Solver"], policy: Floats | None, starts: Sequence[Floats]) -> list["_Solution"]:
         return parallel_map(lambda it: it[0].solve(policy, it[1]), zip(solvers, starts, strict=True))
 
-    def predictions(self, policy: Floats | None, *, solve: bool = True) -> Predictions:
+    def of_rewards(self, data: Trajectories) -> "OutcomeModel":
+        """The same trees and smoothing, for these rows with other rewards of the same kind."""
+        other = copy(self)
+        other._data, other._solver = data, [it.of_rewards(data) for it in self._solver]
+        other._usual = self._solved(other._solver, None, [it.values for it in self._usual])
+        return other
+
+    def predictions(self, policy: Floats | None, *, solve: bool = True, x: Floats | None = None) -> Predictions:
         """For [rows, actions] of probabilities, or without them for the actions as they were logged.
 
-        Without `solve`, the policy takes its first step, and usual care the rest.
+        Without `solve`, the policy takes its first step, and usual care the rest. Where the columns include a dose,
+        `x` has them as the policy would set them.
         """
-        solutions = self._usual
+        solutions, solvers = self._usual, self._solver
+        if x is not None:
+            z = terms(self._data, self._x, x)
+            solvers = [it.seeing(it.fold.views(x, z)) for it in solvers]
         if policy is not None and solve:
-            solutions = self._solved(self._solver, policy, [it.values for it in solutions])
+            solutions = self._solved(solvers, policy, [it.values for it in solutions])
         found = np.empty((3, len(self._data)))
         for fold, own in zip(self.folds, parallel_map(lambda it: it.held_out(policy), solutions), strict=True):
             found[:, fold.held_out.rows] = own
@@ -92,10 +104,10 @@ class _Solution(NamedTuple):
 
 
 class _Side:
-    """A policy on the training rows or on the held-out ones."""
+    """A policy on the training rows or on the held-out ones, which under its doses look like the `view`."""
 
-    def __init__(self, data: Trajectories, discount: float, part: Part, policy: Floats | None) -> None:
-        self.discount = data.discounts(discount)[part.rows]
+    def __init__(self, data: Trajectories, discount: float, part: Part, view: View, policy: Floats | None) -> None:
+        self.discount, self._view = data.discounts(discount)[part.rows], view
         self.part, self.reward, self.goes_on = part, data.reward[part.rows], ~data.terminal[part.rows]
         self.followed = np.append(data.step[part.rows[1:]] > 0, False)
         self.pairs, self._chances = part.logged, None
@@ -106,7 +118,7 @@ class _Side:
 
     def values(self, regression: Regression, fitted: Any) -> Floats:
         """V(h) = sum_a policy(a | h) Q(h, a)."""
-        q = regression.predict(fitted, self.part.view, self.pairs)
+        q = regression.predict(fitted, self._view, self.pairs)
         return q if self._chances is None else np.bincount(self.pairs.row, q * self._chances).astype(float)
 
 
@@ -120,12 +132,20 @@ class _Solver:
         bounds: tuple[float, float],
     ) -> None:
         self.fold, self._data, self._discount, self._bounds = fold, data, discount, bounds
-        self._regression = regression(fold, fold.moments)
+        self._regression, self._views = regression(fold, fold.moments), [fold.training.view, fold.held_out.view]
         self._followed = np.flatnonzero(data.step[fold.training.rows[1:]] > 0)
         self._of_next: Regression | None = None
         if not data.ended.all() and len(self._followed):
             pairs = Pairs.of(self._followed, fold.training.logged.action[self._followed])
             self._of_next = regression(fold, Moments(fold.training.view, pairs, fold.actions))
+
+    def of_rewards(self, data: Trajectories) -> "_Solver":
+        (other := copy(self))._data = data
+        return other
+
+    def seeing(self, views: list[View]) -> "_Solver":
+        (other := copy(self))._views = views
+        return other
 
     def _expected_next(self, values: Floats, side: _Side, own: Floats) -> Floats:
         """E[V(next) | h, a] for an episode that goes on. With no next row to learn from, the row's `own` value."""
@@ -140,7 +160,7 @@ class _Solver:
         return side.reward + side.discount * following
 
     def solve(self, policy: Floats | None, start: Floats) -> _Solution:
-        training = _Side(self._data, self._discount, self.fold.training, policy)
+        training = _Side(self._data, self._discount, self.fold.training, self._views[0], policy)
 
         def sweep(values: Floats) -> Floats:
             fitted = self._regression.fit(self._targets(values, training, values))
@@ -160,6 +180,6 @@ class _Solver:
             own = np.clip(side.values(self._regression, fitted), *self._bounds)
             return Predictions(taken, own, self._expected_next(values, side, own))
 
-        side = partial(_Side, self._data, self._discount, self.fold.held_out)
+        side = partial(_Side, self._data, self._discount, self.fold.held_out, self._views[1])
         theirs = self._targets(values, side(policy), predicted(side(policy)).policy)
         return _Solution(values, _Targets(targets, theirs), lambda step: predicted(side(step)))

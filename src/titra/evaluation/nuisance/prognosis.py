@@ -22,14 +22,14 @@ class Prognosis:
     ) -> None:
         splits, action = Split.all_of(data, x, fold, example, rng), np.zeros(len(data), int)
         jobs = zip(splits, rng.spawn(len(splits)), strict=True)
-        self._folds = parallel_map(lambda it: it[0].grown(example[it[0].rows[0]], action, 1, it[1]), jobs)
-        steps = choose_steps(self._folds, [(example[it.rows[0]], example[it.rows[1]]) for it in splits])
-        self._regressions = [regression_for(steps, own, it, it.moments) for it in self._folds]
+        self.folds = parallel_map(lambda it: it[0].grown(example[it[0].rows[0]], action, 1, it[1]), jobs)
+        steps = choose_steps(self.folds, [(example[it.rows[0]], example[it.rows[1]]) for it in splits])
+        self._regressions = [regression_for(steps, own, it, it.moments) for it in self.folds]
 
     def expected(self, target: Floats) -> Floats:
         """Each row's prediction, from the other folds' `target`."""
         found = np.empty(len(target))
-        for fold, regression in zip(self._folds, self._regressions, strict=True):
+        for fold, regression in zip(self.folds, self._regressions, strict=True):
             fitted = regression.fit(target[fold.training.rows])
             found[fold.held_out.rows] = regression.predict(fitted, fold.held_out.view, fold.held_out.logged)
         return found

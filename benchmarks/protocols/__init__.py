@@ -1,0 +1,1 @@
+"""Protocols against known truth, and beside lmtp."""

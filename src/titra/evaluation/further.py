@@ -1,0 +1,79 @@
+"""What else is asked of a policy on the same weights: further outcomes, and the risk at earlier times."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from titra.data.events import COMPETING, EVENT
+from titra.evaluation.intervals import Interval
+from titra.evaluation.scoring import Scorer, UsualCare
+
+Direction = Literal["higher", "lower", "unclear", "unsupported"]
+
+
+def direction(difference: Interval | None) -> Direction:
+    """titra is not told which way a further outcome is good, so it only says which way it moves."""
+    if difference is None:
+        return "unsupported"
+    return "higher" if difference.low > 0 else "lower" if difference.high < 0 else "unclear"
+
+
+def as_risks(found: Any) -> Any:
+    """With every interval in it turned round, since an event is a reward of -1."""
+    if isinstance(found, Interval):
+        return Interval(0 - found.estimate, 0 - found.high, 0 - found.low)
+    if isinstance(found, dict):
+        return {key: as_risks(it) for key, it in found.items()}
+    if isinstance(found, list):
+        return list(map(as_risks, found))
+    return found._make(map(as_risks, found)) if hasattr(found, "_make") else found
+
+
+class Outcome(NamedTuple):
+    """A further outcome under usual care and under a policy. The `verdict` is the direction of the `gain`."""
+
+    verdict: Direction
+    usual_care: Interval
+    value: Interval | None
+    gain: Interval | None
+    reason: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Further:
+    """The models of one table's other outcomes, which all policies share."""
+
+    usual: UsualCare
+
+    @cached_property
+    def outcomes(self) -> dict[str, UsualCare]:
+        """By column. A competing event is one too."""
+        nuisance, found = self.usual.nuisance, {}
+        if (events := nuisance.data.events) and events.competing:
+            found[events.competing] = nuisance.about(nuisance.tails.happened(COMPETING, events.horizon), (0.0, 1.0))
+        found |= {name: nuisance.about(column, None) for name, column in nuisance.data.outcomes.items()}
+        return {name: replace(self.usual, nuisance=it) for name, it in found.items()}
+
+    @cached_property
+    def _earlier(self) -> list[UsualCare]:
+        nuisance = self.usual.nuisance
+        times = nuisance.data.events.times[:-1] if nuisance.data.events else ()
+        return [replace(self.usual, nuisance=nuisance.until(-nuisance.tails.happened(EVENT, it), it)) for it in times]
+
+    def scores(self, scorer: Scorer) -> dict[str, Outcome]:
+        found = {name: scorer.on(usual).result for name, usual in self.outcomes.items()}
+        return {name: Outcome(direction(it.gain), self.outcomes[name].interval, *it) for name, it in found.items()}
+
+    def curve(self, scorer: Scorer | None = None) -> dict[str, Any] | None:
+        """The risk by each time, with pointwise intervals: under the scorer's policy, or else under usual care."""
+        if (events := self.usual.nuisance.data.events) is None or (scorer and scorer.result.value is None):
+            return None
+        points: list[Any] = [it.interval for it in (*self._earlier, self.usual)]
+        if scorer:
+            scorers = [*map(scorer.on, self._earlier), scorer]
+            points = [it.score(it.difference(self.usual.method.leader)).value for it in scorers]
+        # No risk is above a later one, and the last stays the estimate that the verdict rests on.
+        estimate, low, high = np.minimum.accumulate(np.array(as_risks(points))[::-1])[::-1].T.tolist()
+        return {"time": events.times.tolist(), "estimate": estimate, "low": low, "high": high}

@@ -1,0 +1,98 @@
+"""The ratio of a modified dose's density to the clinicians', by classification.
+
+Each row comes twice, with its own dose and with the modified one. The odds of being the second are the ratio (Diaz,
+Williams, Hoffman and Schenck 2021).
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from titra.arrays import Flags, Floats, Integers
+from titra.data.trajectories import Trajectories
+from titra.data.treatments import Regimen
+from titra.evaluation.estimators import Ratios
+from titra.evaluation.nuisance.labels import label_probabilities
+from titra.evaluation.nuisance.prognosis import Prognosis
+from titra.evaluation.weights import largest_ratio
+
+_QUANTILES = (np.arange(200) + 0.5) / 200
+
+
+class _Scale:
+    """One dose in standard deviations, and as a normal score, which suits a skewed one."""
+
+    def __init__(self, amounts: Floats) -> None:
+        self._centre, self._spread, self.range = amounts.mean(), amounts.std() or 1.0, (amounts.min(), amounts.max())
+        self._knots, place = np.unique(np.quantile(amounts, _QUANTILES), return_inverse=True)
+        self._scores = np.bincount(place, ndtri(_QUANTILES)) / np.bincount(place)
+
+    def __call__(self, amounts: Floats) -> list[Floats]:
+        return [(amounts - self._centre) / self._spread, np.interp(amounts, self._knots, self._scores)]
+
+
+class Doses:
+    """What clinicians usually give after each history `x`, whose first `present` columns are the row."""
+
+    def __init__(
+        self,
+        data: Trajectories,
+        regimen: Regimen,
+        given: Floats,
+        x: Floats,
+        present: int,
+        fold: Integers,
+        rng: np.random.Generator,
+        own: Any,
+    ) -> None:
+        self._data, self._parts, self._given, self._row = data, regimen.parts, given, x[:, :present]
+        self._fold, self._own, self._seed = fold, own, rng.integers(2**32)
+        self._scales, self._usual = [_Scale(it) for it in given.T], []
+        for scale, amounts in zip(self._scales, given.T, strict=True):
+            model, usual = Prognosis(data, x, fold, scale(amounts)[1], rng, None), []
+            for values in scale(amounts):
+                away = np.abs(values - (mean := model.expected(values)))
+                usual.append((mean, np.maximum(model.expected(away), 0.3 * away.mean() + 1e-6)))
+            self._usual.append(usual)
+
+    def columns(self, given: Floats) -> Floats:
+        """The row and these doses, as the model of outcomes sees them."""
+        forms = (scale(own) for scale, own in zip(self._scales, given.T, strict=True))
+        doses = [it for plain, normal in forms for it in (plain, normal, normal**2)]
+        return np.column_stack([self._row, *doses]).astype("f")
+
+    def _features(self, given: Floats) -> Floats:
+        """How surprising each dose is. The log ratio of a shift is nearly a quadratic in those surprises."""
+        found = []
+        for part, scale, usual, amounts in zip(self._parts, self._scales, self._usual, given.T, strict=True):
+            for values, (mean, spread) in zip(scale(amounts), usual, strict=True):
+                surprise = np.clip((values - mean) / spread, -8, 8)
+                found += [values, surprise, surprise / spread, surprise**2, surprise * mean]
+            found.append(amounts <= scale.range[0] if part.continuous else self._unheard_of(given))
+        return np.column_stack(found).astype("f")
+
+    def _unheard_of(self, given: Floats) -> Flags:
+        """Beyond all the doses that were given, or between the few amounts that a dose comes in."""
+        found = np.zeros(len(given), bool)
+        for part, scale, amounts in zip(self._parts, self._scales, given.T, strict=True):
+            found |= ~part.was_given(amounts, *scale.range)
+        return found
+
+    def ratios(self, modified: Floats, defers: Flags) -> Ratios:
+        """E[p^2 | h] is the mean of p at the modified dose, and the divergence that of log p, so a draw gives each."""
+        found, rows = Ratios(np.ones(len(defers)), *np.zeros((3, len(defers)))), np.flatnonzero(~defers)
+        if not len(rows):
+            return found
+        features = np.vstack([self._features(it)[rows] for it in (self._given, modified)])
+        x, label = np.hstack([features, np.tile(self._row[rows], (2, 1))]), np.repeat([0, 1], len(rows))
+        given = label, np.ones((len(x), 2), bool), np.tile(self._fold[rows], 2), np.random.default_rng(self._seed)
+        chances, cap = label_probabilities(x, features.shape[1], *given, self._own), largest_ratio(self._data)
+        logged, at_modified = np.split(chances[:, 1] / np.maximum(chances[:, 0], 1e-12), 2)
+        covered = np.minimum(cap / at_modified, 1) * ~self._unheard_of(modified)[rows]
+        found.logged[rows], found.untried[rows] = np.minimum(logged, cap), 1 - covered
+        # Single draws may be negative. Their positive parts are scaled to keep the total.
+        for total, draws in (found.variance, np.minimum(at_modified, cap) - 1), (found.divergence, np.log(at_modified)):
+            positive = np.maximum(draws, 0) * covered
+            total[rows] = positive * max(draws @ covered, 0) / (positive.sum() or 1)
+        return found
