@@ -59,3 +59,12 @@ def probabilities(frame, **columns):
 def probabilities_in(frame, policy):
     """The same for a chain's [state, action] policy."""
     return probabilities(frame, _0=policy[frame.x0.astype(int), 0], _1=policy[frame.x0.astype(int), 1])
+
+
+def infusions(episodes=4_000, seed=0):
+    """The reward is x - (fluid - 5 - x)^2 / 2 + pressor / 2. Clinicians give 4 + x on average."""
+    rng = np.random.default_rng(seed)
+    x, pressor = rng.normal(size=episodes), rng.integers(2, size=episodes)
+    fluid = (4 + x + rng.normal(size=episodes)).round(1)
+    reward = x - (fluid - 5 - x) ** 2 / 2 + pressor / 2 + rng.normal(0, 0.5, episodes)
+    return pd.DataFrame({"episode": range(episodes), "x": x, "fluid": fluid, "pressor": pressor, "reward": reward})

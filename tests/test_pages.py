@@ -9,6 +9,7 @@ import pytest
 
 import titra
 from pages import faults
+from tables import infusions
 from titra.report.figures import values
 from titra.report.page import Exhibit, render, render_index
 from titra.report.sentences import truth_sentence
@@ -35,13 +36,20 @@ def folder(tmp_path_factory):
     result = titra.run_study(ward(300, 0), candidates=candidates, subgroups=["unit", "=SUM(A1)"])
     result.save(path / "study")
     titra.evaluate(result.policy, ward(100, 1)).save(path / "evaluation")
+    rule = "CASE WHEN \"=SUM(A1)\" > {cut} THEN '<b>low</b>' ELSE action END"
+    protocols = {"<u>$x$</u> " * 6: {"action": rule, "cut": [2, 3, 4]}, "high": f"'{LABELS['high']}'"}
+    titra.compare(ward(600, 2), protocols).save(path / "comparison")
+    drugs = infusions(1_500).assign(died=lambda it: it.reward < -1, days=lambda it: it.episode % 20)
+    drugs = titra.read(drugs, action="fluid,pressor", doses="fluid", event="died", follow_up="days", horizon=10)
+    titra.compare(drugs, {"more": {"fluid": "fluid + 0.3"}, "off": {"pressor": 0}}).save(path / "drugs")
     exhibit = Exhibit("A ward", result.verdict, result.summary, truth_sentence(TRUTH, 3), "stays.csv")
     (path / "index.html").write_text(render_index({"study": exhibit}), encoding="utf-8")
     return path
 
 
 def test_the_pages_in_a_browser(folder):
-    assert faults(folder / "study" / "report.html", folder / "evaluation" / "report.html", folder / "index.html") == []
+    pages = (folder / name / "report.html" for name in ("study", "evaluation", "comparison", "drugs"))
+    assert faults(*pages, folder / "index.html") == []
 
 
 def test_the_browser_notices_each_kind_of_fault(tmp_path):

@@ -13,7 +13,7 @@ COLUMNS = ["estimate", "low", "high", "seconds"]
 _SCRIPT = """
 given <- commandArgs(trailingOnly = TRUE)
 drugs <- strsplit(given[1], ",")[[1]]
-for (path in given[-(1:3)]) {
+for (path in given[-(1:2)]) {
   set.seed(0)
   table <- read.csv(path)
   steps <- seq_along(grep("^severity", names(table))) - 1
@@ -26,7 +26,7 @@ for (path in given[-(1:3)]) {
   )
   seconds <- system.time(fit <- do.call(lmtp::lmtp_sdr, c(question, list(
     data = table, trt = treatment, baseline = "age", time_vary = as.list(paste0("severity", steps)),
-    shifted = shifted, mtp = as.logical(given[2]), learners_trt = given[3], learners_outcome = given[3]
+    shifted = shifted, learners_trt = given[2], learners_outcome = given[2]
   ))))
   found <- lmtp::tidy(fit)
   cat(found$estimate, found$conf.low, found$conf.high, seconds[1] + seconds[2], "\\n")
@@ -43,7 +43,10 @@ def _wide(log: pd.DataFrame, given: pd.DataFrame) -> pd.DataFrame:
         stays = 1 * (between["time"] < between["episode"].map(episodes["time"].max()))
         unknown = between["died"].where(stays == 1)
         between = between.assign(time=2 * between["time"] + 1, seen=stays, died=unknown, left=unknown)
-        rows, columns = pd.concat([rows.assign(time=2 * log["time"], seen=1), between]), [*columns, "seen", "died", "left"]
+        rows, columns = (
+            pd.concat([rows.assign(time=2 * log["time"], seen=1), between]),
+            [*columns, "seen", "died", "left"],
+        )
     wide = rows.pivot(index="episode", columns="time", values=columns).astype(float)
     for name in {"seen", "died", "left"} & set(columns):
         wide[name] = wide[name].ffill(axis=1).where((wide["seen"].ffill(axis=1) == 1) | (name == "seen"))
@@ -54,7 +57,6 @@ def _wide(log: pd.DataFrame, given: pd.DataFrame) -> pd.DataFrame:
 def lmtp(rscript: str, question: Question, logs: list[pd.DataFrame], learner: str = "SL.glm") -> pd.DataFrame:
     """A row of COLUMNS for each log."""
     drugs = (question.reading.get("action") or question.reading.get("doses") or "action").split(",")
-    modified = "TRUE" if question.reading or "ELSE action" in question.protocol else "FALSE"
     with TemporaryDirectory() as scratch:
         paths = [Path(scratch) / f"{at}.csv" for at in range(len(logs))]
         for path, log in zip(paths, logs, strict=True):
@@ -62,7 +64,7 @@ def lmtp(rscript: str, question: Question, logs: list[pd.DataFrame], learner: st
             _wide(log, log[drugs]).to_csv(path, index=False)
             shifted = _wide(log, pd.DataFrame(changed, columns=drugs))
             shifted.assign(**dict.fromkeys(shifted.filter(like="seen"), 1)).to_csv(f"{path}.shifted", index=False)
-        command = [rscript, "-e", _SCRIPT, ",".join(drugs), modified, learner, *paths]
+        command = [rscript, "-e", _SCRIPT, ",".join(drugs), learner, *paths]
         printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     runs = pd.DataFrame([list(map(float, line.split())) for line in printed.splitlines()], columns=COLUMNS)
     # It reports the chance of not having had the event.

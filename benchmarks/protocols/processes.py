@@ -56,7 +56,9 @@ def _ward(choose: Callable[..., np.ndarray], effect: Callable[..., np.ndarray], 
         for _ in range(STEPS):
             given = choose(severity + 0.4 * first, age, before, rng)
             before = given = given if change is None else change(severity, given)
-            steps.append({"severity": severity, "age": age, "reward": 0, "terminal": 0} | dict(zip(names, given.T, strict=True)))
+            steps.append(
+                {"severity": severity, "age": age, "reward": 0, "terminal": 0} | dict(zip(names, given.T, strict=True))
+            )
             fall, damage = effect(severity, given)
             severity, harm = 0.7 * severity + 0.1 * age - fall + rng.normal(0, 0.6, episodes), harm + damage
         alive = rng.random(episodes) < expit(1 - 0.9 * severity - 0.4 * first - 0.3 * age - harm)

@@ -13,6 +13,7 @@ from titra.studies import demo as table
 # Each writes its study into the folder of its name.
 STUDIES: dict[str, Callable[[Path, int], Exhibit]] = {
     "table": table.run,
+    "protocols": table.protocols,
     "epilepsy": epilepsy.run,
     "icu": icu.run,
     "gait": gait.run,

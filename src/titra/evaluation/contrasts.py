@@ -31,7 +31,8 @@ def joint_level(gains: Sequence[Estimate]) -> float:
     errors, largest = root @ np.random.default_rng(0).normal(size=(len(gains), _DRAWS)), np.zeros(_DRAWS)
     for at in range(1, len(root)):
         spread = np.linalg.norm(root[at] - root[:at], axis=1)
-        standard = np.abs(errors[at] - errors[:at])[spread > 0] / spread[spread > 0, None]
+        apart = spread > 1e-6 * np.abs(root).max()
+        standard = np.abs(errors[at] - errors[:at])[apart] / spread[apart, None]
         largest = np.maximum(largest, standard.max(axis=0, initial=0))
     return max(float(2 * ndtr(np.quantile(largest, LEVEL)) - 1), LEVEL)
 

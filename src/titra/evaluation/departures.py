@@ -17,7 +17,7 @@ _WORST, _MOST_RUNNING, _WORTH_PLACING = 0.1, 4, 0.02
 
 
 def _situations(scorer: Scorer) -> Iterator[tuple[str, Flags]]:
-    data, prognosis = scorer.data, scorer.nuisance.usual_predictions.taken
+    data, prognosis = scorer.data, scorer.nuisance.outlook
     yield "All decisions", np.ones(len(data), bool)
     if np.ptp(prognosis):
         yield "The tenth with the worst outlook", prognosis <= np.quantile(prognosis, _WORST)

@@ -142,9 +142,12 @@ class _Fit:
         return Caution.usual(margin, self.task.sample.actions) if rarest is None else Caution(margin, float(rarest))
 
     def choice(self, tuning: Tuning, errors: float | None, forest: FrozenForest) -> Choice:
-        if self._usual is None:
-            return Choice.greedy(self.task.allowed)
-        return self.caution(tuning, errors).choice(self._usual, forest.variance)
+        task, usual = self.task, self._usual
+        if self.usual_care is None or usual is None:
+            return Choice.greedy(task.permitted)
+        if task.requirement:
+            usual = self.usual_care.probabilities(task.sample.states, task.permitted)
+        return self.caution(tuning, errors).choice(usual, forest.variance)
 
     def may_change(self, tuning: Tuning, start: _Start) -> bool:
         """Whether there is evidence of effects, or else enough to show that acting on faint ones is safe.

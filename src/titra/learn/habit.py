@@ -8,6 +8,7 @@ from titra.learn.behaviour import Calibration
 from titra.learn.held_out import FOLDS
 from titra.learn.history import previous_actions
 from titra.learn.neighbours import Sample
+from titra.parallel import parallel_map
 
 _MOST_ROWS, _FEWEST_ROWS = 8_000, 50
 # Of the held-out log loss: in nats, and as a share.
@@ -23,12 +24,13 @@ def previous_action_matters(data: Trajectories, x: Floats) -> bool:
     folds, anything = data.folds(FOLDS, rng)[rows], np.ones((len(rows), actions), bool)
 
     def loss(features: Floats, label: Integers) -> float:
-        return Calibration.fit(Sample.of(features, label, actions), anything, folds, rng).best.log_loss
+        own = np.random.default_rng(0)
+        return Calibration.fit(Sample.of(features, label, actions), anything, folds, own).best.log_loss
 
     before, action = data.action[rows - 1], data.action[rows]
     previous = previous_actions(np.column_stack([before, action]).ravel(), np.tile([0, 1], len(rows)), actions)[1::2]
-    alone = loss(x[rows], action)
-    if alone - loss(np.hstack([x[rows], previous]), action) < max(_LEAST_GAIN, _LEAST_SHARE * alone):
+    alone, together = parallel_map(lambda it: loss(it, action), [x[rows], np.hstack([x[rows], previous])])
+    if alone - together < max(_LEAST_GAIN, _LEAST_SHARE * alone):
         return False
     # Trees find an indicator sooner than the columns that spell it out, but such a table needs no earlier rows.
     return loss(x[rows], before) > 2 * _LEAST_GAIN

@@ -67,10 +67,15 @@ class Task:
 
     @cached_property
     def allowed(self) -> Flags:
-        """For each distinct state, the actions that are possible and that the policy may take."""
+        """For each distinct state."""
         allowed = np.empty((len(self.sample.states), self.sample.actions), bool)
         allowed[self.sample.state] = self.data.allowed
-        return self.requirement.within(self.sample.states, allowed).actions if self.requirement else allowed
+        return allowed
+
+    @cached_property
+    def permitted(self) -> Flags:
+        """Those of the allowed actions that the policy may take."""
+        return self.requirement.within(self.sample.states, self.allowed).actions if self.requirement else self.allowed
 
     @cached_property
     def kinships(self) -> list[Floats]:

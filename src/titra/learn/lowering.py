@@ -65,6 +65,9 @@ class _Lowering:
     def _step(self, operation: str, *arguments: float | None) -> int:
         return self.steps.setdefault(Step(operation, arguments), len(self.steps))
 
+    def _column_at(self, place: int) -> int:
+        return self._step(COLUMN, int(place))
+
     def _constant(self, *values: Label) -> int:
         return self._step(CONSTANT, *np.clip(np.array(values, float), -3e38, 3e38).tolist())
 
@@ -102,7 +105,7 @@ class _Lowering:
         column, span = self._columns[node.name]
         if not isinstance(self._data.state[node.name].dtype, pd.CategoricalDtype):
             return None
-        places = [self._step(COLUMN, it) for it in range(span.start, span.stop)]
+        places = [self._column_at(it) for it in range(span.start, span.stop)]
         if len(column.levels or ()) > len(places):
             codes = map(self._constant, range(len(column.levels or ())))
             places = [self._if_known(self._step("Equal", places[0], it), places[0]) for it in codes]
@@ -131,13 +134,13 @@ class _Lowering:
         if levels or isinstance(self._data.state[name].dtype, pd.CategoricalDtype):
             sql.refuse(_WHAT, f"uses {name!r} as a number, but it holds labels. Compare it by =, <> or IN.")
         column, span = self._columns[name]
-        return self._step(COLUMN, span.start) if column.width else self._unknown
+        return self._column_at(span.start) if column.width else self._unknown
 
     def _is_null(self, node: Tree) -> int:
         if isinstance(node, exp.Column) and node.name in self._treatments:
             return self._zero
         if isinstance(node, exp.Column) and self._columns[node.name][0].width:
-            return self._step("IsNaN", self._step(COLUMN, self._columns[node.name][1].start))
+            return self._step("IsNaN", self._column_at(self._columns[node.name][1].start))
         return self._step("IsNaN", self._value(node))
 
     def _value(self, node: Tree) -> int:

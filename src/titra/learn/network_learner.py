@@ -33,7 +33,7 @@ def prepare(task: Task) -> tuple[Scaler, Replay]:
     x, rng = task.sample.states[task.sample.state], np.random.default_rng(0)
     scaler = Scaler.fit(x, task.data.row_patient)
     replay = Replay.of(task.data, task.sample, task.discount, scaler(x), rng)
-    return scaler, replace(replay, permitted=task.allowed[task.sample.state]) if task.requirement else replay
+    return scaler, replace(replay, permitted=task.permitted[task.sample.state]) if task.requirement else replay
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -83,7 +83,12 @@ def tune(task: Task, targets: Floats, usual: Floats | None, rng: np.random.Gener
             # Half the usual log likelihood, because each pair of neighbours is counted from both sides.
             return len(left) / 4 * np.log(np.var(left - effects[it]) + 1e-10) + oddness**2 / 2
 
-        return min(among, key=implausibility, default=None)
+        ranked = sorted(among, key=implausibility)
+        if (alone := next((it for it in ranked if it.kin < 0), None)) is None or alone == ranked[0]:
+            return alone
+        # Sharing blurs the actions, so it must predict clearly better.
+        ours, theirs = effects[ranked[0]], effects[alone]
+        return ranked[0] if agreement(ours - theirs, 2 * left - ours - theirs) > 2 else alone
 
     first = best(residual, effects)
     assert first is not None

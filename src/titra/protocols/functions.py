@@ -1,6 +1,7 @@
 """A protocol as a Python function of a frame of rows, or of one row."""
 
 from collections.abc import Callable, Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from titra.data.names import listing, name_key
 from titra.data.sql import refuse
 from titra.errors import SettingError
 from titra.protocols.chart import Chart
+
+_FEW_ROWS = 2_000
 
 
 class _Row(dict[str, Any]):
@@ -39,9 +42,12 @@ class Function:
             if not np.allclose(answers[early], self._answers(chart.where(early), given[early], 0, 1), 1e-9, 0):
                 remedy = "Decide from each row and its episode's earlier ones, and work out any constant beforehand."
                 refuse(what, f"reads a later row: its answers change when later rows are hidden. {remedy}")
-        changed = rng.random(len(chart)) < 0.5
-        other = self._answers(chart, np.where(changed[:, None], rng.permutation(given), given), 0, 1)
-        self._stepwise = not np.array_equal(answers[~changed], other[~changed])
+        # A few rows may not show what a function reads, and cost little to go through.
+        self._stepwise = len(chart) < _FEW_ROWS
+        half = rng.random(len(chart)) < 0.5
+        for changed, extreme in product((half, ~half), (given.min(axis=0), given.max(axis=0))):
+            other = self._answers(chart, np.where(changed[:, None], extreme, given), 0, 1)
+            self._stepwise |= not np.array_equal(answers[~changed], other[~changed])
 
     def __call__(self, own: Floats, draw: int, draws: int) -> dict[int, Floats]:
         chart = self._chart

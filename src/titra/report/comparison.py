@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from titra.report import tables
 from titra.report.figures import risk_curves, two_drugs
 from titra.report.page import render_page
 from titra.report.sentences import comparison_sentences
-from titra.report.style import OTHER, POLICY, USUAL, WIDTH, short
+from titra.report.style import OTHER, POLICY, USUAL, WIDTH, percentage, short
 
 Results = dict[str, Any]
 
@@ -26,7 +26,7 @@ def _usual(results: Results) -> str:
 def _scale(axis: Any, results: Results) -> None:
     axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     if results["outcome"]["risk"]:
-        axis.set_major_formatter(PercentFormatter(1))
+        axis.set_major_formatter(percentage)
 
 
 def _heading(results: Results) -> str:
@@ -110,7 +110,7 @@ def balance(results: Results) -> Figure | None:
     panels = figure.subplots(1, len(own), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (name, rows) in zip(panels, own, strict=True):
         _love_plot(axes, rows, columns)
-        axes.set_title(short(name, 40 // len(own)))
+        axes.set_title(fill(short(name, 24), 48 // len(own)), fontsize=8)
     panels[0].set_yticks(range(len(columns)), [short(it, 20) for it in columns])
     panels[0].set(
         ylim=(len(columns) - 0.4, -0.6), xlim=(0, 1.1 * max(0.1, *(abs(worst[0][it]) for it in ("before", "after"))))

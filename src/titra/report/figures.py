@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from titra.report.style import ACTIONS, OTHER, POLICY, USUAL, WARNING, WIDTH, short
+from titra.report.style import ACTIONS, OTHER, POLICY, USUAL, WARNING, WIDTH, percentage, short
 
 Results = dict[str, Any]
 
@@ -170,7 +170,7 @@ def risk_curves(outcome: Results, usual: str, usual_curve: Results | None, curve
             time, estimate, color=colour, lw=1.5, ls="--" if colour == USUAL else "-", label=f" {short(name, 18)}"
         )
     axes.set(xlabel=short(outcome["unit"]), ylabel=f"Risk of {short(outcome['event'])}", xlim=(0, None), ylim=(0, None))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(percentage)
     if outcome["unit"] == "rows":
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
     figure.legend(loc="outside upper center", ncols=3, columnspacing=1.2, handlelength=1.6, handletextpad=0.3)

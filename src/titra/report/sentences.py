@@ -1,5 +1,6 @@
 """The verdict in plain words."""
 
+from collections import defaultdict
 from typing import Any
 
 from titra.report import wording
@@ -32,16 +33,18 @@ def comparison_sentences(results: dict[str, Any]) -> list[str]:
     name, risk = results["outcome"]["name"], results["outcome"]["risk"]
     usual = wording.comparator(results["checks"]["treated_by_chance"])
     found = [f"Under {usual}, the {name} is {wording.figure(results['usual_care'], risk)}."]
+    refused = defaultdict(list)
     for protocol, it in results["protocols"].items():
         if it["gain"] is None:
             untried = results["diagnostics"][protocol]["untried"]
             places = [it["when"] for it in untried["where"][:1] if it["when"] != "everywhere"]
             where = f" It lacks precedent most where {places[0]}." if places and "never" in it["reason"] else ""
-            found.append(f"These data cannot say what {protocol} would do. {it['reason']}{where}")
+            refused[it["reason"].replace("the policy", "the protocol") + where].append(protocol)
             continue
         said = "not shown to be better or worse" if it["verdict"] == "unclear" else it["verdict"]
         value, gain = wording.figure(it["value"], risk), wording.figure(it["gain"], risk, " points")
         found.append(f"Under {protocol} it would be {value}, a difference of {gain}: {said}.")
+    found += [f"These data cannot say what {' or '.join(names)} would do. {why}" for why, names in refused.items()]
     pairs = [it for it in results["contrasts"] if it["difference"]]
     clear = [f"{it['protocol']} is {it['verdict']} than {it['against']}" for it in pairs if it["verdict"] != "unclear"]
     if pairs:

@@ -48,6 +48,11 @@ def short(label: str, most: int = 28) -> str:
     return label if len(label) <= most else f"{label[: most - end - 1]}\N{HORIZONTAL ELLIPSIS}{label[-end:]}"
 
 
+def percentage(share: float, _: object) -> str:
+    """A tick's label, with no needless zeros."""
+    return f"{round(100 * share, 9):zg}%".replace("-", "\N{MINUS SIGN}")
+
+
 def svg(draw: Callable[[dict[str, Any]], Figure | None], results: dict[str, Any]) -> Markup | None:
     """The figure that `draw` makes of the results, if it makes one."""
     with style.context(["default", _SETTINGS, {"svg.hashsalt": draw.__name__}]), warnings.catch_warnings():

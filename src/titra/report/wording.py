@@ -13,11 +13,9 @@ def outcome_of(data: Trajectories, discount: float) -> dict[str, Any]:
     if (events := data.events) is None:
         column, risk = data.roles["reward"], discount == 1 and is_risk(data.reward, data)
         total = "total " * bool(data.reward[~data.terminal].any())
-        name = (
-            f"chance of {column}"
-            if risk
-            else f"mean {total}{column}" + f", discounted at {discount:g}" * (discount < 1)
-        )
+        name = f"mean {total}{column}" + f", discounted at {discount:g}" * (discount < 1)
+        if risk:
+            name = "chance of a reward of 1" if column == "reward" else f"chance of {column}"
         return {"name": name, "risk": risk, "event": None}
     unit, horizon = re.search(r"hour|day|week|month|year", (events.follow_up or "").lower()), f"{events.horizon:,.10g}"
     name = f"risk of {events.event} " + (
@@ -35,9 +33,11 @@ def outcome_of(data: Trajectories, discount: float) -> dict[str, Any]:
 
 def figure(given: dict[str, float], risk: bool, unit: str = "%") -> str:
     """An estimate and its interval. For a risk they are per hundred, with the `unit` after the estimate."""
-    scale = 100 if risk else 1
-    estimate, rest = str(Interval(*(scale * it for it in given.values()))).split(" ", 1)
-    return f"{estimate}{unit * risk} {rest}"
+    estimate, low, high = given.values()
+    if risk and high - low > 0.01:
+        return f"{100 * estimate:z.1f}{unit} ({100 * low:z.1f} to {100 * high:z.1f})"
+    shown, rest = str(Interval(*((100 if risk else 1) * it for it in given.values()))).split(" ", 1)
+    return f"{shown}{unit * risk} {rest}"
 
 
 def comparator(by_chance: bool) -> str:

@@ -120,6 +120,7 @@ class _Findings(NamedTuple):
         diagnostics = {
             "effective_sample_size": scorer.effective_patients(usual.method.leader),
             "memory": scorer.applied.weights[usual.method.leader].memory,
+            "modifies": target.overall is not None or target.amounts is not None or bool(target.defers.any()),
             "untried": without_precedent(scorer),
             "missing": rule.turns_on_missing() if isinstance(rule, Rule) else [],
             "departures": departures(scorer),

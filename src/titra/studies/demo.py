@@ -1,30 +1,65 @@
-"""The main job on a simulated ward, where the truth is known."""
+"""The main jobs on a simulated ward, where the truth is known."""
 
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from titra.atomic import write_files
 from titra.data.files import write_table
 from titra.data.reading import read
+from titra.data.trajectories import Trajectories
 from titra.progress import stage
 from titra.report.page import Exhibit
-from titra.report.sentences import truth_sentence
+from titra.report.sentences import comparison_sentences, truth_sentence
+from titra.studies.comparing import compare
 from titra.studies.study import run_study
 from titra.synthetic import Dosing, following
+from titra.synthetic.episodes import Chooser
 
 _STAYS = 4_000
+# With this much harm to damaged kidneys, no one dose suits everyone.
+_WARD = Dosing(toxicity=2.0)
+_THRESHOLDS = 1.4, 1.7, 2.0, 2.3
+_TABLE = "simulated_stays.csv"
+
+
+def _stays(seed: int) -> tuple[Trajectories, bytes]:
+    """Through a file, as a user's data would come. Observational records have no propensities."""
+    with TemporaryDirectory() as scratch:
+        write_table(_WARD.log(_STAYS, seed).drop(columns="propensity"), table := Path(scratch) / _TABLE)
+        return read(table), table.read_bytes()
+
+
+def protocols(folder: Path, seed: int) -> Exhibit:
+    """Write into `folder` a comparison of rules that withhold the drug from patients with a high creatinine."""
+    rule = "CASE WHEN creatinine > {above} THEN 'none' ELSE action END"
+    written = {"withhold above": {"action": rule, "above": _THRESHOLDS}, "never treat": "'none'"}
+    result = compare(_stays(seed)[0], written, seed=seed)
+
+    def withholding(above: float) -> Chooser:
+        return lambda seen: np.outer(seen["creatinine"] > above, [1, 0, 0])
+
+    with stage("Simulating the true values"):
+        values = (_WARD.value(withholding(it), 20_000) for it in (np.inf, *_THRESHOLDS, -np.inf))
+        truth = dict(zip(["usual care", *result.protocols], values, strict=True))
+    result = replace(result, context=result.context | {"simulated_truth": truth})
+    result.save(folder)
+    name = next(iter(result.protocols))
+    return Exhibit(
+        title="Protocols on a simulated ward",
+        verdict=result.protocols[name].verdict,
+        summary=" ".join(comparison_sentences(result.to_dict())[:2]),
+        truth=f"In the simulator, the true values are {truth['usual care']:.1%} and {truth[name]:.1%}.",
+        data=_TABLE,
+    )
 
 
 def run(folder: Path, seed: int) -> Exhibit:
     """Write the study into `folder`, and the simulated table beside it."""
-    ward = Dosing()
-    with TemporaryDirectory() as scratch:
-        # Through a file, as a user's data would come. Observational records have no propensities.
-        table = Path(scratch) / "simulated_stays.csv"
-        write_table(ward.log(_STAYS, seed).drop(columns="propensity"), table)
-        content, result = table.read_bytes(), run_study(read(table), seed=seed)
-
+    ward, (data, content) = _WARD, _stays(seed)
+    result = run_study(data, seed=seed)
     assert result.policy is not None
     with stage("Simulating the true values"):
         advice = (following(it.recommend, ward.actions) for it in (result.policy, *result.fold_policies))
@@ -35,11 +70,11 @@ def run(folder: Path, seed: int) -> Exhibit:
             "usual_care": ward.value(ward.usual_care),
         }
     result = replace(result, context=result.context | {"simulated_truth": truth})
-    write_files(result.files(folder) | {folder.parent / table.name: content})
+    write_files(result.files(folder) | {folder.parent / _TABLE: content})
     return Exhibit(
         title="Dosing on a simulated ward",
         verdict=result.verdict,
         summary=result.summary,
         truth=truth_sentence(truth, 3),
-        data=table.name,
+        data=_TABLE,
     )

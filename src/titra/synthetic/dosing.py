@@ -19,10 +19,12 @@ class Dosing:
 
     The drug helps in proportion to severity, and harms in proportion to its square and to kidney damage.
     Clinicians dose by severity alone, and never give the high dose to mild cases. With `effect` 0 the drug
-    does nothing, so every policy has the same value although the treated die more often.
+    does nothing, so every policy has the same value although the treated die more often. `toxicity` is the harm
+    that kidney damage adds. At its default, the low dose for everyone is nearly the best policy.
     """
 
     effect: float = 1.0
+    toxicity: float = 0.9
 
     actions = ("none", "low", "high")
     discount = 1.0
@@ -62,7 +64,7 @@ class Dosing:
 
     def drift(self, severity: Floats, kidney: Floats, age: Floats, dose: Integers) -> Floats:
         """The expected change of severity in one row."""
-        drug = -0.16 * dose * severity + dose**2 * (0.05 + 0.9 * kidney**2)
+        drug = -0.16 * dose * severity + dose**2 * (0.05 + self.toxicity * kidney**2)
         return -0.15 + 0.05 * (severity - 5) + 0.006 * (age - 65) + self.effect * drug
 
     def _run(self, episodes: int, policy: Chooser, seed: int, limit: int) -> pd.DataFrame:

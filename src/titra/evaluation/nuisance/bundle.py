@@ -1,8 +1,10 @@
 """Every model of one table, fitted before any policy is named, so that all policies share them."""
 
+from collections.abc import Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
 from functools import cached_property
+from operator import call
 
 import numpy as np
 
@@ -24,6 +26,7 @@ from titra.evaluation.nuisance.visits import Flow, Visits
 from titra.evaluation.target import Target
 from titra.evaluation.weights import ratios_of
 from titra.learn.bellman import rough_returns
+from titra.parallel import parallel_map, side_by_side
 from titra.progress import stage
 
 
@@ -48,6 +51,13 @@ class Nuisance:
         The evidence that something unrecorded guided treatment. None is found unless the table is `checked`.
     """
 
+    treatment: Floats
+    persistence: Persistence
+    follow_up: FollowUp
+    tails: Tails
+    doses: Doses | None = None
+    _visited: Sequence[folds.Fold] = ()
+
     def __init__(
         self,
         data: Trajectories,
@@ -63,21 +73,29 @@ class Nuisance:
         rng, x = np.random.default_rng(seed), Covariates.of(data, allowed, phase, self.returns)
         fold, self._guide = data.folds(folds.FOLDS, rng), target.probabilities if phase.any() else None
         self.covariates, self._fold, self._rng, self._models, self._until = x, fold, rng, models, np.inf
-        with stage("Modelling usual care in the evaluation patients"):
-            self.treatment = label_probabilities(x.x, x.present, data.action, allowed, fold, rng, models.treatment)
+        self._actions, (stream,) = allowed.shape[1], rng.spawn(1)
+
+        def of_treatment() -> None:
+            with stage("Modelling usual care in the evaluation patients"):
+                self.treatment = label_probabilities(
+                    x.x, x.present, data.action, allowed, fold, stream, models.treatment
+                )
+                self.persistence = Persistence(1.0, 0.0)
+                if checked:
+                    self.persistence = unexplained_persistence(data, x, allowed, self.treatment, fold, stream)
+
+        def of_outcomes() -> None:
             self.follow_up = FollowUp.of(data, x, fold, rng, models.censoring)
-            self.persistence = Persistence(1.0, 0.0)
-            if checked:
-                self.persistence = unexplained_persistence(data, x, allowed, self.treatment, fold, rng)
-            self.doses = self._visited = None
-            if data.regimen and target.amounts is not None:
-                self.doses = Doses(data, data.regimen, target.amounts, x.x, x.present, fold, rng, models.treatment)
+            if target.amounts is not None:
+                self.doses = Doses(data, x.x, x.present, self.returns, fold, rng, models.treatment)
                 # Visits are to rows, whatever dose is then given.
                 self._visited = Prognosis(data, x.x[:, : x.present], fold, self.returns, rng, None).folds
             if data.events:
                 self.tails = Tails(data, data.events, x.x, fold, rng, models)
                 self._take(-self.tails.happened(EVENT, data.events.horizon), data.limits)
-        self._fit_outcomes()
+            self._fit_outcomes()
+
+        parallel_map(call, [of_treatment, of_outcomes], side_by_side(data.working_memory))
 
     def _take(self, reward: Floats, limits: tuple[float, float] | None) -> None:
         self.data = replace(self.data, reward=reward, limits=limits)
@@ -87,7 +105,7 @@ class Nuisance:
         data, x, rng, own = self.data, self.covariates, self._rng, self._models.outcome
         row = x.x[:, : x.present] if self.doses is None or data.given is None else self.doses.columns(data.given)
         with stage("Estimating prognosis in the evaluation patients"):
-            given = self._fold, self.returns, self.discount, self.treatment.shape[1], rng, own
+            given = self._fold, self.returns, self.discount, self._actions, rng, own
             self.outcomes = OutcomeModel(data, row, *given, self._guide)
             self.usual_predictions = self.predictions(None)
             self.prognosis = Prognosis(data, x.x, self._fold, self._missed(), rng, own)
@@ -144,6 +162,11 @@ class Nuisance:
         assured = falls.sum() - 2 * falls.std() * len(falls) ** 0.5
         # The floor keeps a process that is solved exactly, whose residuals are all rounding, from counting.
         return float(max(assured, 0) / (left @ left + 1e-4 * self.returns @ self.returns or 1))
+
+    @cached_property
+    def outlook(self) -> Floats:
+        """Roughly each row's return under usual care, as the history foretells it before the decision."""
+        return self.prognosis.expected(self.returns)
 
     @cached_property
     def base(self) -> Floats:

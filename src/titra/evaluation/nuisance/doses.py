@@ -11,12 +11,16 @@ from scipy.special import ndtri
 
 from titra.arrays import Flags, Floats, Integers
 from titra.data.trajectories import Trajectories
-from titra.data.treatments import Regimen
 from titra.evaluation.estimators import Ratios
 from titra.evaluation.nuisance.labels import label_probabilities
 from titra.evaluation.nuisance.prognosis import Prognosis
+from titra.evaluation.nuisance.terms import forward_selection
 from titra.evaluation.weights import largest_ratio
+from titra.learn.linear import standardised
 
+# As a share of the rows. Finer trees would tell a modified dose by its not being a round number.
+_SMALLEST_NODE = 1 / 30
+_MOST_MODIFIERS, _ROWS_TO_SCREEN = 8, 15_000
 _QUANTILES = (np.arange(200) + 0.5) / 200
 
 
@@ -38,18 +42,20 @@ class Doses:
     def __init__(
         self,
         data: Trajectories,
-        regimen: Regimen,
-        given: Floats,
         x: Floats,
         present: int,
+        returns: Floats,
         fold: Integers,
         rng: np.random.Generator,
         own: Any,
     ) -> None:
-        self._data, self._parts, self._given, self._row = data, regimen.parts, given, x[:, :present]
+        assert data.regimen and data.given is not None
+        self._data, self._parts, self._given, self._row = data, data.regimen.parts, data.given, x[:, :present]
         self._fold, self._own, self._seed = fold, own, rng.integers(2**32)
-        self._scales, self._usual = [_Scale(it) for it in given.T], []
-        for scale, amounts in zip(self._scales, given.T, strict=True):
+        z, some = standardised(self._row, np.ones(len(x))), rng.permutation(len(x))[:_ROWS_TO_SCREEN]
+        self._modifiers = z[:, forward_selection(z[some], returns[some, None], _MOST_MODIFIERS)]
+        self._scales, self._usual = [_Scale(it) for it in data.given.T], []
+        for scale, amounts in zip(self._scales, data.given.T, strict=True):
             model, usual = Prognosis(data, x, fold, scale(amounts)[1], rng, None), []
             for values in scale(amounts):
                 away = np.abs(values - (mean := model.expected(values)))
@@ -57,10 +63,13 @@ class Doses:
             self._usual.append(usual)
 
     def columns(self, given: Floats) -> Floats:
-        """The row and these doses, as the model of outcomes sees them."""
-        forms = (scale(own) for scale, own in zip(self._scales, given.T, strict=True))
-        doses = [it for plain, normal in forms for it in (plain, normal, normal**2)]
-        return np.column_stack([self._row, *doses]).astype("f")
+        """The row and these doses, as the model of outcomes sees them: with each one's bend, and what may change it."""
+        found = [self._row]
+        for scale, usual, amounts in zip(self._scales, self._usual, given.T, strict=True):
+            (plain, normal), mean = scale(amounts), usual[0][0]
+            found.append(np.column_stack([plain, normal, normal**2, mean, (plain - mean) ** 2, plain * mean]))
+            found.append(normal[:, None] * self._modifiers)
+        return np.hstack(found, dtype="f")
 
     def _features(self, given: Floats) -> Floats:
         """How surprising each dose is. The log ratio of a shift is nearly a quadratic in those surprises."""
@@ -87,7 +96,8 @@ class Doses:
         features = np.vstack([self._features(it)[rows] for it in (self._given, modified)])
         x, label = np.hstack([features, np.tile(self._row[rows], (2, 1))]), np.repeat([0, 1], len(rows))
         given = label, np.ones((len(x), 2), bool), np.tile(self._fold[rows], 2), np.random.default_rng(self._seed)
-        chances, cap = label_probabilities(x, features.shape[1], *given, self._own), largest_ratio(self._data)
+        chances = label_probabilities(x, features.shape[1], *given, self._own, len(x) * _SMALLEST_NODE)
+        cap = largest_ratio(self._data)
         logged, at_modified = np.split(chances[:, 1] / np.maximum(chances[:, 0], 1e-12), 2)
         covered = np.minimum(cap / at_modified, 1) * ~self._unheard_of(modified)[rows]
         found.logged[rows], found.untried[rows] = np.minimum(logged, cap), 1 - covered

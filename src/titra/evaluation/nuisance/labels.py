@@ -36,12 +36,12 @@ class _Forest:
     leaves: Integers
 
     @classmethod
-    def of(cls, sample: Sample, held_out: Sample, rng: np.random.Generator) -> "_Forest":
+    def of(cls, sample: Sample, held_out: Sample, smallest: float, rng: np.random.Generator) -> "_Forest":
         """The rows of `sample` are in random order, and the two samples share their states."""
         some = np.arange(
             min(len(sample.state), max(_ROWS_TO_GROW, len(sample.state) * _ROWS_TO_GROW // len(sample.states)))
         )
-        grown = sample.grow_on(some, None, TREES, SMALLEST_NODE * len(sample.state) / len(some), rng)
+        grown = sample.grow_on(some, None, TREES, max(smallest, SMALLEST_NODE * len(sample.state) / len(some)), rng)
         near = Neighbours.of(sample, grown.trees)
         return cls(near.table(), grown.seams, near.leaves[:, held_out.state])
 
@@ -61,10 +61,11 @@ def label_probabilities(
     folds: Integers,
     rng: np.random.Generator,
     own: Any = None,
+    smallest: float = 0,
 ) -> Floats:
     """[rows, labels], zero where a label is not `possible`. `own` is a scikit-learn classifier to use instead.
 
-    The first `present` columns of `x` are the row.
+    The first `present` columns of `x` are the row. No node of under `smallest` rows is split.
     """
     labels = possible.shape[1]
     if np.ptp(label) == 0 or np.ptp(folds) == 0:
@@ -78,7 +79,7 @@ def label_probabilities(
     rows, most = Sample.of(np.ascontiguousarray(x[:, :present]), label, labels), _CELLS_TO_JUDGE // labels
 
     def on_the_row(at: int) -> _Forest:
-        return _Forest.of(rows[splits[at][0]], rows[splits[at][1]], streams[at])
+        return _Forest.of(rows[splits[at][0]], rows[splits[at][1]], smallest, streams[at])
 
     def on_everything(at: int) -> _Forest:
         """These trees get the linear model's main directions, since they cannot find a sum of many columns."""
@@ -86,11 +87,11 @@ def label_probabilities(
         axes = np.linalg.eigh(np.cov((logits - logits.mean(axis=1, keepdims=True)).T, ddof=0))[1][:, ::-1]
         whole = np.hstack([x, z @ (slopes[at] @ axes[:, : min(labels - 1, 3)]).astype("f")])
         sample = Sample(whole, np.arange(len(x)), label, labels)
-        return _Forest.of(sample[splits[at][0]], sample[splits[at][1]], streams[at])
+        return _Forest.of(sample[splits[at][0]], sample[splits[at][1]], smallest, streams[at])
 
     def member(grow: Callable[[int], _Forest], count: int) -> Floats:
         forests, known = parallel_map(grow, range(count)), [label[it[: most // count]] for _, it in splits[:count]]
-        size, prior = _best_smoothing(forests, known, len(splits[0][0]))
+        size, prior = _best_smoothing(forests, known, len(splits[0][0]), smallest)
         return np.log(np.concatenate([it.chances(size, [prior])[0] for it in forests]), dtype="f")
 
     held_out = np.concatenate([it for _, it in splits])
@@ -111,7 +112,9 @@ def label_probabilities(
     return chances / chances.sum(axis=1, keepdims=True, dtype=float)
 
 
-def _best_smoothing(forests: Sequence[_Forest], labels: Sequence[Integers], rows: int) -> tuple[float, float]:
+def _best_smoothing(
+    forests: Sequence[_Forest], labels: Sequence[Integers], rows: int, smallest: float
+) -> tuple[float, float]:
     """The node size and the prior with the least log loss on each forest's first held-out rows."""
     losses: dict[tuple[float, float], float] = {}
     for size in SMALLEST_NODE * 3.0 ** np.arange(int(np.log(max(rows / SMALLEST_NODE, 1)) / np.log(3)) + 1, -1, -1):
@@ -119,7 +122,7 @@ def _best_smoothing(forests: Sequence[_Forest], labels: Sequence[Integers], rows
             for prior, chances in zip(_PRIORS, forest.chances(size, _PRIORS, slice(len(label))), strict=True):
                 loss = -np.log(chances[np.arange(len(label)), label]).sum()
                 losses[size, prior] = losses.get((size, prior), 0) + loss
-        if (best := min(losses, key=losses.__getitem__))[0] > 10 * size and size < rows / 100:
+        if ((best := min(losses, key=losses.__getitem__))[0] > 10 * size and size < rows / 100) or size <= smallest:
             break
     return best
 
