@@ -25,6 +25,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     for seed, name in enumerate(["stays.csv", "new_stays.csv"]):
         observed(Dosing().log(300, seed)).to_csv(name, index=False)
     names = {}
+    for content, name in re.findall(r"```toml\n(# (\S+\.toml)\n.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
+        Path(name).write_text(content, encoding="utf-8")
     for language, code in examples(page):
         if language == "python":
             exec(code, names)
