@@ -45,3 +45,4 @@ bench: $(READY) .peers/.ready
 
 truth: $(READY)
 	$(BIN)/python -m benchmarks.truth --seeds published --workers 2 --shared $(SHARED)
+	$(BIN)/python -m benchmarks.protocols coverage learning --shared $(SHARED)
