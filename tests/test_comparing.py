@@ -123,3 +123,39 @@ def test_one_patients_value_is_in_no_output_of_a_comparison(tmp_path):
     text = json.dumps(result.to_dict() | {"data": None}, ensure_ascii=False) + str(result.context["cohort"])
     assert not any(it in text for it in ("987.6", "unheard", "3,333,", "4,7"))
     assert min(it["patients"] for it in result.context["cohort"]) >= 10
+
+
+def courses(seed=0):
+    """Each of six doses earns 1, so alternating earns 3, as usual care does."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"episode": np.arange(6_000) // 6, "time": np.arange(6_000) % 6, "x": rng.normal(size=6_000)})
+    action = 1 * (rng.random(6_000) < expit(0.3 * frame.x))
+    return frame.assign(action=action, reward=action + rng.normal(size=6_000))
+
+
+@pytest.mark.parametrize("assume", [None, "markov"])
+def test_a_protocol_that_goes_by_earlier_treatment_is_followed_where_it_leads(assume):
+    earlier = "OVER (ORDER BY time ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
+    protocols = {
+        "alternate": "CASE WHEN previous_action = 1 THEN 0 ELSE 1 END",
+        "three": f"CASE WHEN sum(action) {earlier} >= 3 THEN 0 ELSE 1 END",
+    }
+    result = titra.compare(titra.read(courses(), ends="outcome"), protocols, discount=1, assume=assume, progress=False)
+    assert holds(result.protocols["alternate"].gain, 0)
+    assert result.protocols["three"].gain is None or holds(result.protocols["three"].gain, 0)
+    assert result.diagnostics["three"]["memory"] == 1
+
+
+def test_a_table_of_probabilities_that_goes_by_earlier_rows_gets_exact_weights():
+    frame = courses()
+    data, given = titra.read(frame, ends="outcome"), frame.groupby("episode").action.cumsum() - frame.action
+    tables = (frame[["episode", "time"]].assign(p_0=1 * it, p_1=1 * ~it) for it in (given >= 3, frame.x > 0))
+    counting, by_row = (titra.evaluate(it, data, discount=1, progress=False) for it in tables)
+    assert by_row.diagnostics["memory"] < counting.diagnostics["memory"] == 1
+    assert counting.verdict != "better"
+
+
+def test_a_reward_that_is_named_like_a_harm_stops():
+    frame = confounded(200).drop(columns="reward").rename(columns={"injury": "died"})
+    with pytest.raises(titra.TableError, match="named like a harm"):
+        titra.compare(titra.read(frame, reward="died"), ARMS)

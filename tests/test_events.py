@@ -103,3 +103,41 @@ def test_a_real_trials_arms_get_their_kaplan_meier_risks(real_data):
     for it in result.outcomes["cd420"].contrasts:
         plain = np.hypot(errors[int(it.protocol)], errors[int(it.against)])
         assert it.pointwise.high - it.pointwise.low < 0.9 * 2 * 1.96 * plain
+
+
+def visited(days, lost=(400, 400), episodes=2_500):
+    """A trial of no effect, with a row at each of those days."""
+    rng = np.random.default_rng(0)
+    arm, death = rng.integers(2, size=episodes), rng.exponential(500, episodes)
+    end = np.minimum(death, rng.exponential(np.take(lost, arm)))
+    frame = pd.DataFrame(
+        {"episode": range(episodes), "action": arm, "days": end, "died": death == end, "x": rng.random(episodes)}
+    )
+    return pd.concat(frame[frame.days > it].assign(time=it) for it in days)
+
+
+@pytest.mark.parametrize("days", [(0, 7, 30, 90, 180), (0, 7, 180, 360)])
+def test_uneven_visits_and_losses_leave_the_risk_alone(days):
+    data = titra.read(visited(days, (2_000, 300)), **TIMED | {"horizon": 365})
+    result = titra.compare(data, ARMS, progress=False)
+    for it in result.usual_care, *(it.value for it in result.protocols.values()):
+        assert it.low < 1 - np.exp(-365 / 500) < it.high < it.low + 0.12
+
+
+def test_an_outcome_that_one_arm_had_less_time_to_show_has_no_direction():
+    frame = visited([0], (2_000, 150)).assign(injury=lambda it: it.days > 400 * it.x)
+    data = titra.read(frame, outcomes="injury", ignore="x", **TIMED | {"horizon": 200})
+    assert titra.compare(data, ARMS, progress=False).outcomes["injury"].contrasts[0].verdict == "unsupported"
+
+
+def test_visit_numbers_are_not_taken_for_days_nor_a_last_rows_outcome_dropped():
+    frame = visited([0, 180], episodes=300)
+    with pytest.raises(titra.TableError, match="another scale"):
+        titra.read(frame.assign(time=frame.time // 180), **TIMED)
+    with pytest.raises(titra.TableError, match="last row past the horizon"):
+        titra.read(frame.assign(stay=frame.time), outcomes="stay", **TIMED)
+
+
+def test_no_events_leave_room_for_some():
+    data = titra.read(cohort(300).assign(died=0, days=20), ignore="left", **TIMED)
+    assert titra.compare(data, ARMS, progress=False).usual_care == pytest.approx((0, 0, 3 / 300), abs=1e-3)

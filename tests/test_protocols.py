@@ -119,6 +119,9 @@ def test_a_function_with_its_own_random_numbers_cannot_see_ahead(small):
         (when("min(mean_bp) OVER (PARTITION BY episode) < 65"), "later row"),
         (when("min(mean_bp) OVER (ORDER BY mean_bp) < 65"), "later row"),
         (when("min(mean_bp) OVER (ORDER BY time ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING) < 65"), "later row"),
+        (when("fill(mean_bp) OVER (ORDER BY time) < 65"), "later row"),
+        (when("lag(action) OVER (ORDER BY time) = 'onn'"), "never holds"),
+        (when("coalesce(previous_action, 'new') IN ('new', 'of')"), "'of', which it never holds"),
         (when("ntile(2) OVER (ORDER BY time) = 1"), "later row"),
         (when("mean_bp < avg(mean_bp)"), "later rows"),
         (when("bool_or(action = 'on') OVER (ORDER BY time)"), "before it is decided"),
@@ -149,6 +152,20 @@ def test_the_database_itself_is_closed_to_files(tmp_path):
     for query in f"FROM read_csv('{file}')", "SET enable_external_access = true":
         with pytest.raises(Exception, match=r"disabled|locked"), _database().cursor() as cursor:
             cursor.execute(query).fetchall()
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "diabetes = 'yes' AND stage >= 3 AND creatinine <= 1.2 AND NOT action",
+        lambda rows: (rows.diabetes == "yes") & (rows.stage == 3) & (rows.creatinine <= 1.2) & ~rows.action,
+    ],
+)
+def test_columns_read_as_they_were_written(written):
+    columns = {"diabetes": ["yes", "no", "yes"], "stage": [3, 3, 2], "creatinine": np.float32([1.2, 1.2, 0.7])}
+    frame = pd.DataFrame({"episode": range(3), **columns, "action": ["False", "True", "False"], "reward": 0})
+    data = titra.read(frame, categories="stage", ends="outcome")
+    assert target(data, written).probabilities[:, 1].tolist() == [1, 0, 0]
 
 
 def test_thresholds_make_a_family_whether_listed_or_written_out():

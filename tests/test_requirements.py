@@ -94,12 +94,22 @@ def test_a_study_and_its_short_rule_are_judged_under_it(run):
         ("creatinine < 2", "says nothing of the action"),
         ("action = 'low' OR reward > 0", "not known when"),
         ("action = 'low' OR ln(creatinine) > 0", "cannot work out"),
+        ("action = 'high' AND creatinine > 3", "a ban needs NOT"),
         ("action > 1", "holds labels"),
     ],
 )
 def test_a_mistaken_requirement_is_named(text, message):
     with pytest.raises(titra.SettingError, match=message):
         titra.FittedQ(require=text).fit(titra.read(ward(100)))
+
+
+def test_a_dose_is_cut_where_it_is_capped():
+    data = titra.read(infusions(1_000), doses="fluid", ends="outcome")
+    policy = titra.FittedQ(require="fluid <= 6.5").fit(data, progress=False)
+    advice = policy.recommend(infusions(200, seed=1))
+    assert 6.5 in policy.regimen.parts[0].edges
+    assert advice.fluid.max() <= 6.5
+    assert not advice.defer.any()
 
 
 def test_a_stored_policy_of_two_drugs_with_a_requirement_gives_its_advice():

@@ -66,6 +66,8 @@ def comparison(results: dict[str, Any], page: Path) -> None:
 
     say("\n".join(comparison_sentences(results)))
     for name, own in results["diagnostics"].items():
+        if not own["departures"][0]["changed"]:
+            say(f"Warning: {name} changes no decision. Check its conditions.")
         for it in own["missing"]:
             say(f"Warning: {name} turns on a missing {it['column']} in {it['share']:.1%} of decisions.")
     say(f"Open {page}")

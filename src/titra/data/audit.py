@@ -1,5 +1,6 @@
 """What titra understood of a table, and what is wrong with it."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,12 +13,13 @@ from titra.data.disclosure import FEWEST_PATIENTS, Shared
 from titra.data.encoding import MAX_LEVELS, common_levels, merged_spellings
 from titra.data.events import LOST
 from titra.data.leaks import leaks
-from titra.data.names import MONTHS, listing
+from titra.data.names import MONTHS, listing, name_key
 from titra.data.timing import gaps_follow_the_action
 from titra.data.trajectories import Finding, Trajectories
 from titra.parallel import parallel_map
 
 _SEVERITY = ["stop", "warning", "note"]
+_HARM = r"(?!no_|not_|non)(\w+_)?(died|dead|deaths?|mortality|expired?(_flag)?)(_?\d+\w?|_in_\w+|_by_\w+)?"
 _MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*\.?"
 # A titre such as 1:40 is no time of day, and a code such as 1.2.10 is no date.
 _MOMENT = (
@@ -65,7 +67,7 @@ def _table_findings(data: Trajectories) -> list[Finding]:
     if data.patients < FEWEST_PATIENTS:
         message = f"With under {FEWEST_PATIENTS} patients there is no estimate, and a policy describes those few."
         found.append(Finding("note", message))
-    found += _timing_findings(data)
+    found += _timing_findings(data) + _outcome_findings(data)
     if data.events and data.events.late_rows:
         found.append(Finding("note", f"{data.events.late_rows:,} rows at or past the horizon were left out."))
     if censored := _censored(data):
@@ -78,6 +80,24 @@ def _table_findings(data: Trajectories) -> list[Finding]:
     if len(later) and len(counts) > 1 and (repeats := np.mean(data.action[later] == data.action[later - 1])) > 0.9:
         message = f"{repeats:.0%} of actions repeat the one before, so the table holds few real decisions."
         found.append(Finding("note", message))
+    return found
+
+
+def _outcome_findings(data: Trajectories) -> list[Finding]:
+    found, reward = [], data.roles.get("reward", "")
+    if re.fullmatch(_HARM, name_key(reward)) and data.reward.min() == 0 < data.reward.max():
+        message = (
+            f"The reward {reward!r} is named like a harm, but titra takes a higher reward to be better. Pass --event "
+            f"{reward!r} with a --horizon, or give minus that column. If more of it is better, rename it."
+        )
+        found.append(Finding("stop", message))
+    for name, column in data.outcomes.items():
+        if data.lengths.max() > 1 and np.ptp(column) and np.array_equal(column, column[data.first][data.episode]):
+            message = f"The outcome {name!r} repeats on all of an episode's rows, and is summed over them."
+            found.append(Finding("warning", f"{message} If it happens once, put it on one row and 0 on the others."))
+    if data.outcomes and data.events and data.events.follow_up and _censored(data):
+        message = "Further outcomes are taken as they stand, also on the last row of an episode that was censored."
+        found.append(Finding("warning", f"{message} One that could have come after the loss is counted too low."))
     return found
 
 

@@ -26,8 +26,6 @@ class Events:
         The time of its decision.
     end, exit : one for each episode
         When and how its follow-up ended. It is NEITHER event at the horizon, or LOST before it.
-    due : one for each episode
-        When a further decision would have been due. Follow-up beyond that is the episode's tail, which has none.
     late_rows : int
         The rows at or past the horizon, which were left out.
     """
@@ -39,7 +37,6 @@ class Events:
     start: Floats
     end: Floats
     exit: Integers
-    due: Floats
     late_rows: int
 
     @classmethod
@@ -63,22 +60,13 @@ class Events:
                 f"{'' if follow_up else ' rows'}, so the risk by then is unknown. Choose an earlier --horizon."
             )
         kept = start < horizon
-        lengths, start = np.add.reduceat(kept, order.offsets[:-1], dtype=int), start[kept]
-        last, gaps = start[np.cumsum(lengths) - 1], np.diff(start)
-        gap = np.median(gaps[gaps > 0]) if lengths.max() > 1 else 0.0
-        due = np.where((lengths < lengths.max()) & (last + gap < horizon), last + gap, last)
-        found = start, np.minimum(end, horizon), how, due, int(np.sum(~kept))
+        found = start[kept], np.minimum(end, horizon), how, int(np.sum(~kept))
         return cls(roles["event"], competing, follow_up, float(horizon), *found), kept
 
     @property
-    def has_tail(self) -> Flags:
-        # Times that were summed may miss each other by rounding.
-        return self.end > self.due + 1e-9 * self.horizon
-
-    @property
-    def interrupted(self) -> Flags:
-        """The episodes that were lost while decisions were still being made."""
-        return (self.exit == LOST) & ~self.has_tail
+    def censored(self) -> Flags:
+        """The episodes that end with no outcome. With follow-up times, the rewards make up for losses instead."""
+        return (self.exit == LOST) & (self.follow_up is None)
 
     @property
     def times(self) -> Floats:
@@ -87,17 +75,17 @@ class Events:
         return times if self.follow_up else np.unique(np.ceil(times))
 
     def rough_outcomes(self) -> Floats:
-        """Whether each episode had the event. One that was lost in its tail gets the risk of those who stayed."""
+        """Whether each episode had the event. With follow-up times, a lost one gets the risk of those who stayed."""
         times, place = np.unique(self.end, return_inverse=True)
         at_risk = np.cumsum(np.bincount(place)[::-1])[::-1]
         first, other = (np.bincount(place, self.exit == it) / at_risk for it in (EVENT, COMPETING))
         free = np.cumprod(1 - first - other)
         risk = np.cumsum(first * np.append(1, free[:-1]))
         ahead = (risk[-1] - risk) / np.maximum(free, 1 / len(times))
-        return np.where((self.exit == LOST) & self.has_tail, ahead[place], self.exit == EVENT)
+        return np.where((self.exit == LOST) & ~self.censored, ahead[place], self.exit == EVENT)
 
     def select(self, episodes: Flags, rows: Flags) -> "Events":
-        own = {name: getattr(self, name)[episodes] for name in ("end", "exit", "due")}
+        own = {name: getattr(self, name)[episodes] for name in ("end", "exit")}
         return replace(self, start=self.start[rows], **own)
 
 
@@ -125,8 +113,9 @@ def _times(table: Table, name: str, order: Order) -> tuple[Floats, Floats]:
     units = f"Give {order.time_column!r} and {name!r} in one unit, both from the episode's first row."
     if (early := end < start[last] * (1 - 1e-9)).any():
         table.fail(name, order.rows[last[early.argmax()]], f"is before the episode's last row. {units}")
-    short = lengths < lengths.max()
-    apart = len(np.unique(lengths[short])) > 1 and np.ptp(end[short]) and (2 * start[last] < end).all()
-    if apart and np.corrcoef(start[last][short], end[short])[0, 1] > 0.8:
+    short, counted = lengths < lengths.max(), start[last] > 0
+    # Rows that stop early because follow-up does, and yet never come near its end.
+    apart = short.sum() >= FEWEST_PATIENTS and (2 * start[last] < end)[counted].all()
+    if apart and np.quantile(end[short], 0.9) <= np.quantile(end[~short], 0.1):
         raise TableError(f"{table.source}: rows go on for as long as follow-up does, but on another scale. {units}")
     return start, end

@@ -100,7 +100,9 @@ def read(
         regimen, given = Regimen.read(table, treatments, amounts, bins, of_row)
     if event:
         events, kept = Events.read(table, order, roles, horizon)
-        order, ended = order.keeping(kept), ~events.interrupted
+        for name in further:
+            _require_within_horizon(table, name, order, kept)
+        order, ended = order.keeping(kept), ~events.censored
         rewards: Floats = np.zeros(len(order.rows))
         rewards[order.offsets[1:] - 1] -= events.rough_outcomes()
     else:
@@ -146,6 +148,7 @@ def read(
         given=given,
         outcomes={name: _further(table, name)[order.rows] for name in further},
         events=events,
+        words=_words(table, names),
         limits=(-1.0, 0.0) if events else None,
     )
     if ongoing.any() and gaps_follow_the_action(data):
@@ -197,6 +200,26 @@ def _ended_otherwise(table: Table, column: str, order: Order, events: Events) ->
         return []
     message = f"{count:,} episodes that {column!r} marks as ended have no event, so they count as censored."
     return [Finding("warning", f"{message} If what ended them rules the event out, name its column with --competing.")]
+
+
+def _require_within_horizon(table: Table, column: str, order: Order, kept: Flags) -> None:
+    """An outcome that waits for the last row would count only for the episodes that end early."""
+    given = _further(table, column)[order.rows] != 0
+    if (given & ~kept).any() and not np.delete(given, order.offsets[1:] - 1).any():
+        problem = "is on a last row past the horizon. Put the outcome on the row where it happened, or on the first."
+        table.fail(column, order.rows[np.argmax(given & ~kept)], problem)
+
+
+def _words(table: Table, names: list[str]) -> dict[str, tuple[str, str]]:
+    """For each column of yes and no, how it spells the two."""
+    texts = (name for name in names if isinstance(table.cells[name].dtype, pd.StringDtype))
+    found = {name: {it.lower(): it for it in table.cells[name].dropna().head(10_000).unique()} for name in texts}
+    return {
+        name: (own[no], own[yes])
+        for name, own in found.items()
+        for no, yes in (("no", "yes"), ("n", "y"))
+        if {no, yes} <= own.keys()
+    }
 
 
 def _further(table: Table, column: str) -> Floats:

@@ -15,6 +15,7 @@ from titra.errors import SettingError
 Kinds: TypeAlias = Mapping[str, Sequence[Label] | None]
 Tree: TypeAlias = Any
 
+_PASSING = exp.Paren, exp.Window, exp.IgnoreNulls, exp.Lag, exp.FirstValue, exp.LastValue, exp.Coalesce
 DIALECT, MOST_CHARACTERS = "duckdb", 20_000
 
 
@@ -51,6 +52,8 @@ def resolve(tree: Tree, kinds: Kinds, unknowable: Collection[str], what: str) ->
             shown = [it for it in kinds if not it.startswith("previous_")]
             close = [names[it] for it in get_close_matches(key, names, 1)]
             hint = f"Did you mean {close[0]!r}?" if close else "Text goes in single quotes."
+            if key.startswith("previous_") and "step" not in kinds:
+                hint = "It sees only the row, so give the table such a column."
             refuse(what, f"reads the unknown column {written!r}. {hint} It may read {listing(shown, 30)}.")
         column.replace(exp.column(names[key], quoted=True))
     return list(dict.fromkeys(it.name for it in tree.find_all(exp.Column)))
@@ -71,6 +74,10 @@ def respell(tree: Tree, kinds: Kinds, what: str) -> None:
             refuse(what, f"compares {column.name!r} with {written!r}, which it never holds. Check the spelling.")
 
 
+def _may_give(coalesce: Tree, constant: Tree) -> bool:
+    return any(it == constant or not it.is_string for it in coalesce.expressions)
+
+
 def _comparisons(tree: Tree) -> Iterator[tuple[Tree, Tree]]:
     for node in tree.walk():
         if isinstance(node, exp.EQ | exp.NEQ | exp.NullSafeEQ | exp.NullSafeNEQ):
@@ -81,6 +88,9 @@ def _comparisons(tree: Tree) -> Iterator[tuple[Tree, Tree]]:
             pairs = [(node.this, it.this) for it in node.args["ifs"]]
         else:
             continue
-        yield from (
-            it for it in pairs if isinstance(it[0], exp.Column) and isinstance(it[1], exp.Literal | exp.Boolean)
-        )
+        for side, constant in pairs:
+            # These give one of their first argument's values.
+            while isinstance(side, _PASSING) and not (isinstance(side, exp.Coalesce) and _may_give(side, constant)):
+                side = side.this
+            if isinstance(side, exp.Column) and isinstance(constant, exp.Literal | exp.Boolean):
+                yield side, constant

@@ -63,6 +63,8 @@ class Trajectories:
     outcomes: Mapping[str, Floats] = field(default_factory=dict)
     events: Events | None = None
     limits: tuple[float, float] | None = None
+    # How a state column of 0 and 1 was written, if as no and yes.
+    words: Mapping[str, tuple[str, str]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.action)

@@ -12,7 +12,7 @@ import numpy as np
 from titra.arrays import Flags, Floats, Integers
 from titra.data import cells
 from titra.data.actions import MAX_ACTIONS, positions, read_actions, require_edges
-from titra.data.disclosure import FEWEST_PATIENTS, patients_by
+from titra.data.disclosure import FEWEST_PATIENTS, are_enough, patients_by
 from titra.data.names import Label, listing, name_key
 from titra.data.table import Table
 from titra.errors import SettingError, TableError
@@ -175,6 +175,18 @@ class Regimen:
         ours, theirs = ([(name_key(it.name), it.edges is None) for it in own.parts] for own in (self, other))
         pairs = zip(self.parts, other.parts, strict=False)
         return Regimen(tuple(own if own.edges is None else it for own, it in pairs)) if ours == theirs else None
+
+    def also_cut_at(self, limits: Sequence[tuple[str, float]], given: Floats, patient: Integers) -> "Regimen":
+        """With an edge at each of these amounts of a continuous dose, that ten patients pass."""
+        parts = list(self.parts)
+        for at, (part, own) in enumerate(zip(self.parts, given.T, strict=True)):
+            cuts = [it for name, it in limits if name == part.name and are_enough(patient[own > it])]
+            if part.continuous and cuts:
+                others = [
+                    it for it in part.edges or () if all(are_enough(patient[(own > it) != (own > cut)]) for cut in cuts)
+                ]
+                parts[at] = Treatment.of_edges(part.name, own, sorted({*cuts, *others}))
+        return Regimen(tuple(parts))
 
     def coarser(self, given: Floats, patient: Integers, count: int) -> "Regimen":
         """With about `count` levels of each continuous dose."""

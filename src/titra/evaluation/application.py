@@ -12,8 +12,11 @@ from titra.evaluation.intervals import Estimate
 from titra.evaluation.method import ADJUSTED, DOUBLY_ROBUST, FITTED, PER_DECISION
 from titra.evaluation.nuisance.bundle import Nuisance
 from titra.evaluation.nuisance.visits import Visits
-from titra.evaluation.target import Target
+from titra.evaluation.target import HISTORY, PREVIOUS, UNKNOWN, Target
 from titra.evaluation.weights import Weights, effective, longest_affordable
+
+# Of what the row leaves of a table's probabilities, the share that earlier rows must explain.
+_REMEMBERED = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,16 @@ class Application:
         return self.like.visits if self.like else self.nuisance.visits(self.ratios.logged, self.target.since_decision)
 
     @cached_property
+    def remembers(self) -> bool:
+        """Whether the policy goes by something that the row lacks. No model of rows can then say where it leads."""
+        target, nuisance = self.target, self.nuisance
+        if self.like or target.reach != UNKNOWN:
+            lacking = target.reach == HISTORY or (target.reach == PREVIOUS and not nuisance.covariates.running)
+            return self.like.remembers if self.like else lacking and nuisance.data.lengths.max() > 1
+        mix = np.random.default_rng(0).permutation(len(target.actions)) + 1.0
+        return nuisance.foretold_by_history(target.probabilities @ mix * ~target.defers) > _REMEMBERED
+
+    @cached_property
     def weights(self) -> dict[str, Weights]:
         """By estimator."""
         if self.like:
@@ -45,7 +58,8 @@ class Application:
         data, visits = self.nuisance.data, self.visits
         ladder = Weights.ladder(data, self.ratios, visits.relative, self.nuisance.base)
         fitted = Weights(visits.all, 0.0, effective(data, visits.all, self.ratios), 1.0)
-        return {ADJUSTED: longest_affordable(ladder), FITTED: fitted, DOUBLY_ROBUST: ladder[0], PER_DECISION: ladder[0]}
+        adjusted = ladder[0] if self.remembers else longest_affordable(ladder)
+        return {ADJUSTED: adjusted, FITTED: fitted, DOUBLY_ROBUST: ladder[0], PER_DECISION: ladder[0]}
 
     @cached_property
     def _predictions(self) -> Predictions:

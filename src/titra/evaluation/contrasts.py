@@ -58,7 +58,7 @@ class Judged(NamedTuple):
     def of(cls, scorer: Scorer) -> "Judged":
         if isinstance(gain := scorer.leading_gain, str):
             return cls(gain, np.zeros(2))
-        return cls(gain, scorer.lost_patients_shifts(scorer.usual.method.leader))
+        return cls(gain, scorer.lost_patients_shifts(scorer.leader))
 
 
 class Scored(NamedTuple):

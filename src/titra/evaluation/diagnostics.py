@@ -32,7 +32,7 @@ def overlap(scorer: Scorer) -> dict[str, Any]:
     )
     tenth = np.minimum(behaviour.ravel() * 10, 9).astype(int)
     count, predicted, observed = (np.bincount(tenth, it) for it in (None, behaviour.ravel(), taken.ravel()))
-    met = scorer.applied.weights[scorer.usual.method.leader].rows
+    met = scorer.applied.weights[scorer.leader].rows
     patients = patients_by(tenth, np.repeat(data.row_patient, behaviour.shape[1]))
     shown, frequency = (count >= 20) & (patients >= FEWEST_PATIENTS), np.bincount(data.action) / len(data)
     return {

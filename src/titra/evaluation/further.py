@@ -11,6 +11,7 @@ from titra.evaluation.intervals import Interval
 from titra.evaluation.scoring import Scorer, UsualCare
 
 Direction = Literal["higher", "lower", "unclear", "unsupported"]
+_LOST_UNEVENLY = "Patients were lost sooner after some treatments, and so had less time to show this outcome."
 
 
 def direction(difference: Interval | None) -> Direction:
@@ -52,9 +53,15 @@ class Further:
         """By column. A competing event is one too."""
         nuisance, found = self.usual.nuisance, {}
         if (events := nuisance.data.events) and events.competing:
-            found[events.competing] = nuisance.about(nuisance.tails.happened(COMPETING, events.horizon), (0.0, 1.0))
-        found |= {name: nuisance.about(column, None) for name, column in nuisance.data.outcomes.items()}
-        return {name: replace(self.usual, nuisance=it) for name, it in found.items()}
+            competing = nuisance.about(nuisance.tails.happened(COMPETING, events.horizon), (0.0, 1.0))
+            found[events.competing] = replace(self.usual, nuisance=competing)
+        followed, uneven = np.ones(1), None
+        if events and nuisance.data.outcomes:
+            followed = nuisance.tails.followed
+            uneven = _LOST_UNEVENLY if nuisance.tails.follows_treatment(nuisance.treatment) else None
+        for name, column in nuisance.data.outcomes.items():
+            found[name] = replace(self.usual, nuisance=nuisance.about(column * followed, None), unknowable=uneven)
+        return found
 
     @cached_property
     def _earlier(self) -> list[UsualCare]:
@@ -73,7 +80,7 @@ class Further:
         points: list[Any] = [it.interval for it in (*self._earlier, self.usual)]
         if scorer:
             scorers = [*map(scorer.on, self._earlier), scorer]
-            points = [it.score(it.difference(self.usual.method.leader)).value for it in scorers]
+            points = [it.score(it.difference(scorer.leader)).value for it in scorers]
         # No risk is above a later one, and the last stays the estimate that the verdict rests on.
         estimate, low, high = np.minimum.accumulate(np.array(as_risks(points))[::-1])[::-1].T.tolist()
         return {"time": events.times.tolist(), "estimate": estimate, "low": low, "high": high}

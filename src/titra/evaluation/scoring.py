@@ -49,6 +49,8 @@ class UsualCare:
     nuisance: Nuisance
     method: Method
     actions: tuple[Label, ...]
+    # Why no policy's effect on this outcome can be told, if so.
+    unknowable: str | None = None
 
     @classmethod
     def of(
@@ -62,7 +64,9 @@ class UsualCare:
         """The mean observed return. With censoring, it is the estimate for a policy that always defers."""
         data = self.nuisance.data
         if data.ended.all():
-            return self.bounded(episode_mean(data, self.nuisance.base * data.reward))
+            mean = self.bounded(episode_mean(data, self.nuisance.base * data.reward))
+            # The rule of three, where every episode fares alike.
+            return mean.with_unseen((1.5 / data.episodes) ** 2) if data.limits and not mean.influence.any() else mean
         return self.bounded(Application(self.nuisance, Target.deferring(data, self.actions)).value(ADJUSTED))
 
     def bounded(self, value: Estimate) -> Estimate:
@@ -152,6 +156,11 @@ class Scorer:
         return Application(self.nuisance, self.target, self.solved, self.like)
 
     @property
+    def leader(self) -> str:
+        """Rows that are Markov under usual care are not so under a policy that goes by earlier ones."""
+        return ADJUSTED if self.applied.remembers else self.usual.method.leader
+
+    @property
     def is_usual_care(self) -> bool:
         """Whether the policy always defers, or is the known logging policy."""
         known = self.data.propensity is not None
@@ -174,6 +183,10 @@ class Scorer:
             return f"An estimate needs at least {FEWEST_PATIENTS} patients to evaluate on, not {self.data.patients}."
         if self.usual.hidden_drivers:
             return support.HIDDEN_DRIVERS
+        if self.usual.unknowable:
+            return self.usual.unknowable
+        if estimator == FITTED and self.applied.remembers:
+            return "The policy goes by earlier rows, which this estimator does not see."
         if flaw := self.flaw(estimator):
             return flaw
         if estimator != FITTED:
@@ -229,7 +242,7 @@ class Scorer:
 
     @cached_property
     def leading_gain(self) -> Estimate | str:
-        return self.gain(self.usual.method.leader)
+        return self.gain(self.leader)
 
     @property
     def result(self) -> Score:

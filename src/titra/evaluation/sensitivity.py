@@ -44,7 +44,7 @@ def sensitivity(scorer: Scorer) -> Sensitivity | None:
     """None without a gain to erase, and where known propensities rule hidden confounding out."""
     from scipy.optimize import brentq
 
-    data, gain, leader = scorer.data, scorer.result.gain, scorer.usual.method.leader
+    data, gain, leader = scorer.data, scorer.result.gain, scorer.leader
     if gain is None or data.propensity is not None or scorer.target.defers.all():
         return None
     residuals, chance = scorer.applied.surprises(leader), scorer.nuisance.treatment[np.arange(len(data)), data.action]

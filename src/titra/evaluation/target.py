@@ -21,6 +21,8 @@ from titra.learn.neighbours import Sample, examples
 from titra.learn.policy import Policy
 
 _ROWS_COMPARED = 3_000
+# How far back a policy looks: at the row alone, at the previous action too, further, or nobody has said.
+ROW, PREVIOUS, HISTORY, UNKNOWN = range(4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,7 @@ class Target:
     spread: float = 0.0
     overall: Floats | None = None
     amounts: Floats | None = None
+    reach: int = ROW
 
     @classmethod
     def of(cls, data: Trajectories, labels: tuple[Label, ...], fresh: Decisions, scheduled: Flags) -> "Target":
@@ -74,7 +77,8 @@ class Target:
                 f"{data.source}: none of the policy's actions is allowed in {_place(data, stuck)}. "
                 "Learn from a table that includes the action taken there."
             )
-        return cls.of(data, policy.actions, Asker(data).advice(policy, policy.actions), data.step % policy.hold == 0)
+        target = cls.of(data, policy.actions, Asker(data).advice(policy, policy.actions), data.step % policy.hold == 0)
+        return replace(target, reach=PREVIOUS if policy.needs_previous else ROW)
 
     @classmethod
     def of_folds(cls, policies: Sequence[Policy], data: Trajectories, fold: Integers) -> "Target":
@@ -111,7 +115,9 @@ class Target:
         target = self.of(
             data, self.actions, Decisions(self.probabilities[rows], self.defers[rows]), self.since_decision[rows] == 0
         )
-        return replace(target, part=None if self.part is None else self.part[rows], spread=self.spread)
+        return replace(
+            target, part=None if self.part is None else self.part[rows], spread=self.spread, reach=self.reach
+        )
 
     @classmethod
     def of_table(cls, source: Any, data: Trajectories) -> "Target":
@@ -146,7 +152,10 @@ class Target:
             table.fail(columns[labels[column]], rows[row], f"is for an action that {data.source} rules out. Put 0.")
         decided = cells.flags(table, marked)[rows] if (marked := table.find("decided")) else np.ones(len(data), bool)
         defers = cells.flags(table, marked)[rows] if (marked := table.find("defer")) else np.zeros(len(data), bool)
-        return cls.of(data, labels, Decisions((given / totals[:, None])[rows], defers), decided | (data.step == 0))
+        if data.regimen and data.regimen.continuous and (positions(labels, data.regimen.labels) < 0).any():
+            raise TableError(f"{table.source} is for other levels of the doses than {data.source} has. Give --policy.")
+        target = cls.of(data, labels, Decisions((given / totals[:, None])[rows], defers), decided | (data.step == 0))
+        return replace(target, reach=UNKNOWN)
 
 
 def _with_new(data: Trajectories, labels: tuple[Label, ...]) -> tuple[Label, ...]:

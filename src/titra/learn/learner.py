@@ -111,13 +111,14 @@ class Learner(ABC):
         if not isinstance(self.require, str | None):
             raise SettingError(f"require is one SQL condition as text, not {self.require!r}. Join several with AND.")
 
-    def check(self, data: Trajectories) -> None:
-        """Raise unless these settings suit this whole table."""
+    def suited(self, data: Trajectories) -> Trajectories:
+        """This whole table as these settings need it. Raises if they do not suit it."""
         require_trajectories(data)
-        if self.require is not None:
-            from titra.learn.lowering import check_requirement
+        if self.require is None:
+            return data
+        from titra.learn.lowering import suited_to
 
-            check_requirement(self.require, data)
+        return suited_to(self.require, data)
 
     def requirement(self, data: Trajectories, encoder: Encoder) -> Requirement | None:
         if self.require is None:
@@ -135,7 +136,7 @@ class Learner(ABC):
 
     def fit(self, data: Trajectories, *, jobs: int | None = None, progress: bool = True) -> Policy:
         """Learn from every row of `data`. The number of threads, `jobs`, never changes the result."""
-        self.check(data)
+        data = self.suited(data)
         with workers(jobs), show_progress(progress):
             return fit_together([self], data)[0]
 

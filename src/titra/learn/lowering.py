@@ -1,5 +1,6 @@
 """From the SQL of a requirement to its steps, with SQL's logic of true, false and unknown."""
 
+import warnings
 from functools import reduce
 
 import numpy as np
@@ -12,7 +13,7 @@ from titra.data.encoding import Encoder
 from titra.data.names import Label, name_key
 from titra.data.sql import Tree
 from titra.data.trajectories import Trajectories
-from titra.errors import SettingError
+from titra.errors import DataWarning, SettingError
 from titra.learn.requirement import COLUMN, CONSTANT, Requirement, Step
 
 _WHAT = "The requirement"
@@ -43,9 +44,29 @@ def _tree(text: str, data: Trajectories, *, checked: bool) -> Tree:
     return tree
 
 
-def check_requirement(text: str, data: Trajectories) -> None:
-    """Raise unless it suits this whole table. A part of the table may lack a label that it names."""
-    _Lowering(data, Encoder.fit(data)).truth(_tree(text, data, checked=True))
+def suited_to(text: str, data: Trajectories) -> Trajectories:
+    """With a continuous dose also cut where the requirement limits it. Raises unless it suits this whole table.
+
+    A part of the table may lack a label that it names.
+    """
+    tree = _tree(text, data, checked=True)
+    if data.regimen and data.given is not None and data.regimen.continuous:
+        limits = [
+            (it.name, float(number.this))
+            for node in tree.find_all(exp.Predicate)
+            for it in node.iter_expressions()
+            if isinstance(it, exp.Column)
+            for number in node.iter_expressions()
+            if isinstance(number, exp.Literal) and number.is_number
+        ]
+        data = data.recut(data.regimen.also_cut_at(limits, data.given, data.row_patient))
+    encoder = Encoder.fit(data)
+    if stuck := requirement_of(text, data, encoder).within(encoder.encode_all(data), data.allowed).stuck.mean():
+        problem = f"is met by no action in {stuck:.1%} of the rows"
+        if stuck > 0.5:
+            sql.refuse(_WHAT, f"{problem}. It says what is permitted, so a ban needs NOT (...) around it.")
+        warnings.warn(f"{_WHAT} {problem}, where the policy will give no advice.", DataWarning, stacklevel=4)
+    return data
 
 
 def requirement_of(text: str, data: Trajectories, encoder: Encoder) -> Requirement:

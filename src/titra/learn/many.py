@@ -29,9 +29,9 @@ def fit_many(
     """
     if not isinstance(learners, Sequence) or not all(isinstance(it, Learner) for it in learners):
         raise SettingError("fit_many takes a list of learners, such as [titra.ConservativeQ(seed=1)], then the data.")
+    for learner in {it.require: it for it in learners}.values():
+        data = learner.suited(data)
     prepared, rules = Prepared(data), dict[int, Rule]()
-    for learner in learners:
-        learner.check(data)
     groups: dict[object, dict[int, NetworkLearner]] = defaultdict(dict)
     for at, learner in enumerate(learners):
         if isinstance(learner, NetworkLearner):

@@ -306,6 +306,8 @@ class Policy:
         x, allowed = self._states(source, rows, np.broadcast_to(step, rows.shape))
         before = None if previous is None else self.places(previous)
         self._outside(x, "The observations", stacklevel=3)
+        if self.requirement and (stuck := self.requirement.within(x, allowed).stuck).any():
+            raise TableError(f"No action meets the requirement for observation {stuck.argmax()}. Use `recommend`.")
         return self._most_probable(self.decisions(x, allowed, before).probabilities).to_numpy()
 
     @cached_property

@@ -1,6 +1,6 @@
 """What a protocol may see of a table, and what its answers mean."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -11,7 +11,7 @@ import pandas as pd
 from titra.arrays import Array, Flags, Floats, Integers
 from titra.data.actions import positions
 from titra.data.encoding import merged_spellings
-from titra.data.names import Label, listing, name_key
+from titra.data.names import Label, as_written, listing, name_key
 from titra.data.sql import refuse
 from titra.data.trajectories import Trajectories
 from titra.data.treatments import Regimen, Treatment
@@ -27,11 +27,12 @@ class Chart:
     regimen: Regimen
     given: Floats
     seed: int
+    # Added to `step` and `time`, to find out whether a protocol reads them.
+    late: int = 0
 
     @classmethod
     def of(cls, data: Trajectories, seed: int) -> "Chart":
-        labelled = data.state.select_dtypes("category")
-        state = data.state.assign(**{name: merged_spellings(column) for name, column in labelled.items()})
+        state = data.state.assign(**{name: _as_written(column) for name, column in data.state.items()})
         regimen = data.regimen or Regimen((Treatment(data.roles["action"], data.actions),))
         given = data.action[:, None].astype(float) if data.given is None else data.given
         return cls(data, np.arange(len(data)), state, regimen, given, seed)
@@ -43,6 +44,12 @@ class Chart:
         return replace(
             self, rows=self.rows[rows], state=self.state[rows].reset_index(drop=True), given=self.given[rows]
         )
+
+    def cut_at_random(self, rng: np.random.Generator) -> tuple[Flags, Flags]:
+        """The rows as far as a random one of each episode, and those last rows."""
+        episode = self.data.episode[self.rows]
+        last = (rng.random(episode.max() + 1) * np.bincount(episode)).astype(int)[episode]
+        return self.step <= last, self.step == last
 
     def filled(self, name: str, value: Label) -> "Chart":
         return replace(self, state=self.state.assign(**{name: self.state[name].fillna(value)}))
@@ -61,9 +68,10 @@ class Chart:
     def columns(self) -> dict[str, Callable[[], pd.Series]]:
         """How to make each column other than the treatments. The table's own come before titra's."""
         found: dict[str, Callable[[], pd.Series]] = {name: partial(self.state.__getitem__, name) for name in self.state}
-        added: dict[str, Callable[[], pd.Series]] = {"step": lambda: pd.Series(self.step)}
+        added: dict[str, Callable[[], pd.Series]] = {"step": lambda: pd.Series(self.step + self.late)}
         for name in self.data.roles.get("time", "time"), "time":
-            added[name] = lambda: pd.Series(self.data.time[self.rows])
+            added[name] = lambda: pd.Series(self.data.time[self.rows] + self.late)
+        added["elapsed"] = lambda: added["time"]() - self.data.time[self.data.first[self.data.episode[self.rows]]]
         for name, at in self.treatments.items():
             added[f"previous_{name}"] = partial(self._previous, partial(self.written, at, self.given))
             if self.regimen.parts[at].edges is not None:
@@ -76,7 +84,7 @@ class Chart:
     def kinds(self) -> dict[str, list[Label] | None]:
         labels = {name: list(column.cat.categories) for name, column in self.state.select_dtypes("category").items()}
         parts = {name: self.regimen.parts[at] for name, at in self.treatments.items()}
-        labels |= {name: list(part.levels) for name, part in parts.items() if part.edges is None}
+        labels |= {name: _typed(part.levels) for name, part in parts.items() if part.edges is None}
         return {
             it: labels.get(it, labels.get(it.removeprefix("previous_"))) for it in [*parts, *self.columns]
         } | dict.fromkeys(self.state.select_dtypes(exclude="category"))
@@ -94,7 +102,7 @@ class Chart:
         part = self.regimen.parts[at]
         if part.edges is not None:
             return pd.Series(given[:, at])
-        return pd.Series(pd.Series(part.levels).array.take(given[:, at].astype(np.intp)))
+        return pd.Series(pd.Series(_typed(part.levels)).array.take(given[:, at].astype(np.intp)))
 
     def uniform(self, stream: int, draw: int, draws: int) -> Floats:
         """A random number for each row. A row's `draws` are evenly spread, so their mean is nearly exact."""
@@ -124,3 +132,18 @@ class Chart:
         row = self.rows[wrong.argmax()]
         first = f"step {self.data.step[row] + 1} of episode {self.data.episode_ids[self.data.episode[row]]!r}"
         return f"in {wrong.sum():,} rows, first at {first}"
+
+
+def _typed(labels: Sequence[Label]) -> list[Label]:
+    """With a file's True and False as the flags that they are."""
+    texts = [str(it).lower() for it in labels]
+    return [it == "true" for it in texts] if set(texts) <= {"true", "false"} else list(labels)
+
+
+def _as_written(column: pd.Series) -> pd.Series:
+    """Codes as numbers. Single precision stays so, or a stored 1.2 would lie above a protocol's 1.2."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        levels = as_written(list(column.cat.categories))
+        return merged_spellings(column) if any(isinstance(it, str) for it in levels) else column.astype(float)
+    single = column.astype(np.float32)
+    return single if single.astype(float).equals(column) and (column % 0.25).any() else column

@@ -52,6 +52,7 @@ class Expression:
         self.reads = sql.resolve(tree, kinds, chart.data.unknowable, what)
         sql.respell(tree, kinds, what)
         self._columns = {name: chart.columns[name]() for name in self.reads if name not in chart.treatments}
+        self.may_look_back = bool(tree.find(exp.Window) or self._columns.keys() - set(chart.state))
         for count, window in enumerate(list(tree.find_all(exp.Window))):
             self._confine(window)
             logged = self._treatments(window, chart.given)
@@ -83,7 +84,7 @@ class Expression:
         function = window.this.find(exp.Func) or window.this
         lag, clocks = (
             isinstance(function, exp.Lag),
-            {"step", "time", chart.data.roles.get("time")}.difference(chart.state),
+            {"step", "time", "elapsed", chart.data.roles.get("time")}.difference(chart.state),
         )
         if lag and not window.args.get("order"):
             window.set("order", exp.Order(expressions=[exp.Ordered(this=exp.column(_ROW, quoted=True))]))
@@ -94,11 +95,15 @@ class Expression:
         sides = [str(spec.args.get(it)).lower() for it in ("start_side", "end_side")] if spec else []
         if (
             not (in_order and orders[0].this.name in (*clocks, _ROW))
+            or not isinstance(function, exp.AggFunc | exp.RowNumber)
             or function.sql(sql.DIALECT).lower().startswith(_LOOKING_AHEAD)
             or "following" in sides
             or min([back, *(_count(it) for it in ends if isinstance(it, exp.Expression))]) < 0
         ):
-            remedy = "A window may only look back, as max(lactate) OVER (ORDER BY time) does."
+            remedy = (
+                "A window may only look back, by a plain number if at all, as last_value(lactate IGNORE NULLS) "
+                "OVER (ORDER BY time ROWS 3 PRECEDING) does."
+            )
             refuse(self._what, f"has {shown}, which can read a later row. {remedy}")
         if window.find(exp.Rand) or len(list(window.find_all(exp.Window))) > 1:
             refuse(self._what, f"has {shown}. A window can hold neither random() nor another window.")
@@ -127,7 +132,8 @@ class Expression:
                 query = f'SELECT "{_ROW}", {tree.sql(sql.DIALECT)} AS answer FROM chart'
                 rows, answers = cursor.sql(query).to_arrow_table().columns
         except duckdb.Error as error:
-            refuse(self._what, f"cannot be worked out. {str(error).splitlines()[0]}")
+            remedy = "Labels go in single quotes, and only numbers can be calculated with."
+            refuse(self._what, f"cannot be worked out. {str(error).splitlines()[0]} {remedy * ('type' in str(error))}")
         if len(rows) != len(chart):
             refuse(self._what, "must give one answer for each row.")
         if pa.types.is_decimal(answers.type):

@@ -13,7 +13,7 @@ from titra.data.sql import refuse
 from titra.errors import SettingError
 from titra.protocols.chart import Chart
 
-_FEW_ROWS = 2_000
+_FEW_ROWS, _CUTS = 2_000, 8
 
 
 class _Row(dict[str, Any]):
@@ -27,18 +27,17 @@ class Function:
     own, or reads earlier rows' treatments, is shown one step after another, so that it cannot see ahead.
     """
 
-    modifies = True
+    modifies = may_look_back = True
 
     def __init__(self, function: Callable[[Any], Any], places: list[int], chart: Chart, what: str) -> None:
         self._function, self._places, self._chart, self._what, self._by_row = function, places, chart, what, False
         self.reads, given, rng = list(chart.state), chart.given, np.random.default_rng(0)
         answers = self._answers(chart, given, 0, 1)
-        self._stepwise = not np.array_equal(answers, self._answers(chart, given, 0, 1))
+        self.erratic = self._stepwise = not np.array_equal(answers, self._answers(chart, given, 0, 1))
         self.is_random = self._stepwise or not np.array_equal(answers, self._answers(chart, given, 1, 2))
         if self._stepwise or self._by_row or not chart.step.any():
             return
-        for step in {0, int(np.median(chart.step)), int(chart.step.max()) - 1}:
-            early = chart.step <= step
+        for early, _ in (chart.cut_at_random(rng) for _ in range(_CUTS)):
             if not np.allclose(answers[early], self._answers(chart.where(early), given[early], 0, 1), 1e-9, 0):
                 remedy = "Decide from each row and its episode's earlier ones, and work out any constant beforehand."
                 refuse(what, f"reads a later row: its answers change when later rows are hidden. {remedy}")
@@ -63,9 +62,14 @@ class Function:
 
     def _answers(self, chart: Chart, own: Floats, draw: int, draws: int) -> Floats:
         """[rows, places]."""
-        data, columns = chart.data, {"random": chart.uniform(10**6 + self._places[0], draw, draws)}
+        data = chart.data
+        columns: dict[str, Any] = {"random": chart.uniform(10**6 + self._places[0], draw, draws)}
         columns |= dict.fromkeys([data.roles["episode"], "episode"], data.episode_ids[data.episode[chart.rows]])
         columns |= {name: make() for name, make in chart.columns.items()}
+        for name, (no, yes) in data.words.items():
+            for own_name in {name, f"previous_{name}"} & columns.keys():
+                if columns[own_name].dtype.kind == "f":
+                    columns[own_name] = columns[own_name].map({0: no, 1: yes})
         frame = pd.DataFrame(columns | {name: chart.written(at, own) for name, at in chart.treatments.items()})
         answers = self._called(frame)
         if not isinstance(answers, Mapping | pd.DataFrame):

@@ -58,7 +58,13 @@ def _members(name: str, written: Any, folder: Path) -> list[tuple[str, Any]]:
     ):
         raise SettingError(f"Protocol {name!r} may have one list of values, and its SQL must then hold {mark}.")
     return [
-        (f"{name} {value}", {key: it.replace(mark, str(value)) for key, it in texts.items()})
+        (
+            f"{name} {value}",
+            {
+                key: it.replace(mark, f" {value}" if str(value).startswith("-") else str(value))
+                for key, it in texts.items()
+            },
+        )
         for value in written[keys[0]]
     ]
 

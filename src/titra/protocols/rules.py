@@ -2,23 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from titra.arrays import Floats, Integers
+from titra.arrays import Flags, Floats, Integers
 from titra.data.actions import one_hot, positions
 from titra.data.disclosure import are_enough
 from titra.data.names import listing, name_key
 from titra.data.sql import refuse
-from titra.evaluation.target import Target
+from titra.evaluation.target import HISTORY, PREVIOUS, ROW, Target
 from titra.protocols.chart import Chart
 from titra.protocols.expressions import Expression
 from titra.protocols.functions import Function
 
 _DRAWS, _DOSES_TRIED, _ROWS_TO_PROBE, _LEVELS_TRIED = 16, 9, 10_000, 8
+_PROBES, _LATE = 3, 1_001
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +58,11 @@ class Rule:
         return any(it.is_random for it in self.parts)
 
     @property
+    def _erratic(self) -> bool:
+        """Whether it draws random numbers of its own, so that no two answers can be compared."""
+        return any(isinstance(it, Function) and it.erratic for it in self.parts)
+
+    @property
     def _modifies(self) -> bool:
         """Whether what it gives may depend on what the clinician would have given."""
         return any(it.modifies for it in self.parts) or len(self.parts) < len(self.chart.regimen.parts)
@@ -67,10 +74,39 @@ class Rule:
             found[:, at] = column
         return found
 
+    def _some_episodes(self) -> Chart:
+        return self.chart.where(self.chart.data.episode % (1 + len(self.chart) // _ROWS_TO_PROBE) == 0)
+
+    @cached_property
+    def reach(self) -> int:
+        """How far back it looks, found by giving rows the histories of other rows."""
+        data, rng, found = self.chart.data, np.random.default_rng(0), ROW
+        if data.lengths.max() == 1 or not any(it.may_look_back for it in self.parts):
+            return found
+        if self._erratic:
+            return HISTORY
+        whole = self._some_episodes()
+        for early, last in (whole.cut_at_random(rng) for _ in range(_PROBES)):
+            chart, last = whole.where(early), last[early]
+            own, others = np.arange(len(chart)), rng.permutation(len(chart))
+            as_is, state = self._last_answers(chart, last), chart.state.iloc[np.where(last, own, others)]
+            # The row holds the step of a staged table.
+            chart = replace(chart, state=state.reset_index(drop=True), late=0 if data.staged else _LATE)
+            for reach, kept in (HISTORY, last | np.roll(last, -1)), (PREVIOUS, last):
+                other = replace(chart, given=chart.given[np.where(kept, own, others)])
+                if reach > found and not np.array_equal(as_is, self._last_answers(other, last)):
+                    found = reach
+        return found
+
+    def _last_answers(self, chart: Chart, last: Flags) -> Floats:
+        return Rule.of(self.written, chart, self.what).gives(chart.given)[last]
+
     def target(self, idle: Target, usual: Floats) -> Target:
         """`idle` is usual care as a Target, and `usual` has the clinicians' chance of each of its actions."""
-        if idle.amounts is not None:
-            return self._of_doses(idle)
+        found = self._of_actions(idle, usual) if idle.amounts is None else self._of_doses(idle)
+        return replace(found, reach=self.reach)
+
+    def _of_actions(self, idle: Target, usual: Floats) -> Target:
         data, draws, rows = self.chart.data, _DRAWS if self.is_random else 1, np.arange(len(self.chart))
         logged, overall, unchanged = np.zeros(usual.shape), np.zeros(usual.shape), np.ones(len(rows), bool)
         choices: list[Any] = [self.chart.given]
@@ -116,10 +152,10 @@ class Rule:
         """For each column, the share of decisions in which it is missing and some value of it would change them."""
         read = {name for part in self.parts for it in part.reads for name in (it, it.removeprefix("previous_"))}
         gappy = [name for name, it in self.chart.state.items() if name in read and 0 < it.isna().sum() < len(it)]
-        if not gappy or any(isinstance(it, Function) and it.is_random for it in self.parts):
+        if not gappy or self._erratic:
             return []
         data = self.chart.data
-        chart, found = self.chart.where(data.episode % (1 + len(data) // _ROWS_TO_PROBE) == 0), []
+        chart, found = self._some_episodes(), []
         as_is = Rule.of(self.written, chart, self.what).gives(chart.given)
         for name in gappy:
             column, turns = self.chart.state[name].dropna(), np.zeros(len(chart), bool)

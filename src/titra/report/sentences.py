@@ -32,7 +32,8 @@ def comparison_sentences(results: dict[str, Any]) -> list[str]:
     """One for usual care, one for each protocol, and one for the pairs."""
     name, risk = results["outcome"]["name"], results["outcome"]["risk"]
     usual = wording.comparator(results["checks"]["treated_by_chance"])
-    found = [f"Under {usual}, the {name} is {wording.figure(results['usual_care'], risk)}."]
+    side = "Lower" if results["outcome"]["event"] else "Higher"
+    found = [f"Under {usual}, the {name} is {wording.figure(results['usual_care'], risk)}. {side} is better."]
     refused = defaultdict(list)
     for protocol, it in results["protocols"].items():
         if it["gain"] is None:

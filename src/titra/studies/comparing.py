@@ -14,11 +14,11 @@ from titra.evaluation.contrasts import Judged, side_by_side
 from titra.evaluation.departures import departures, grid, without_precedent
 from titra.evaluation.evaluate import as_learned, require_applicable
 from titra.evaluation.further import Further
-from titra.evaluation.method import Method
+from titra.evaluation.method import FITTED, Method
 from titra.evaluation.nuisance.users import Models
 from titra.evaluation.scoring import Scorer, UsualCare
 from titra.evaluation.sensitivity import sensitivity
-from titra.evaluation.target import Target
+from titra.evaluation.target import PREVIOUS, ROW, Target
 from titra.evaluation.weights import with_propensities
 from titra.learn.policy import Policy
 from titra.parallel import workers
@@ -80,6 +80,8 @@ def compare(
         # Mistakes show before anything is fitted.
         rules = {name: _checked(name, it, chart, allow_shift) for name, it in written.items()}
         idle = Target.deferring(data, data.actions + (_NEVER_GIVEN,) * bool(data.regimen))
+        previous = any(it.reach == PREVIOUS if isinstance(it, Rule) else it.needs_previous for it in rules.values())
+        idle = replace(idle, reach=PREVIOUS if previous else ROW)
         idle = replace(idle, amounts=data.given) if data.regimen and data.regimen.continuous else idle
         shared, cohort, found = Further(UsualCare.of(data, idle, discount, method)), Cohort(data), {}
         with stage("Estimating the protocols", len(rules)) as advance:
@@ -118,8 +120,11 @@ class _Findings(NamedTuple):
         scorer = Scorer(usual, target)
         main = Judged.of(scorer)
         diagnostics = {
-            "effective_sample_size": scorer.effective_patients(usual.method.leader),
-            "memory": scorer.applied.weights[usual.method.leader].memory,
+            "effective_sample_size": scorer.effective_patients(scorer.leader),
+            "memory": scorer.applied.weights[scorer.leader].memory,
+            "estimator": scorer.leader,
+            "beyond_follow_up": scorer.applied.visits.beyond,
+            "not_markov": scorer.leader == FITTED and (usual.hidden_prognosis or scorer.delayed or scorer.disputed),
             "modifies": target.overall is not None or target.amounts is not None or bool(target.defers.any()),
             "untried": without_precedent(scorer),
             "missing": rule.turns_on_missing() if isinstance(rule, Rule) else [],

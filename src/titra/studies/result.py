@@ -26,7 +26,7 @@ from titra.learn.storage import to_bytes
 from titra.parallel import workers
 from titra.progress import show_progress
 from titra.report.sentences import deferral_sentence, verdict_sentence
-from titra.report.wording import comparator, outcome_of
+from titra.report.wording import comparator, figure, outcome_of
 from titra.version import __version__
 
 FILES = "report.html", "results.json", "policy.titra"
@@ -54,8 +54,11 @@ class Result(Evaluation, ShowsVerdict):
         if self.gain and self.diagnostics["differences"]["deferred"] == 1 and self.diagnostics["always_defers"]:
             return deferral_sentence(self.usual_care)
         against, outcome = comparator(self.diagnostics["treated_by_chance"]), self.context["outcome"]
-        measure = outcome["name"] if outcome["event"] else "value"
-        return verdict_sentence(self.verdict, self.value, self.usual_care, self.gain, self.reason, against, measure)
+        if not (outcome["event"] and self.value and self.gain):
+            return verdict_sentence(self.verdict, self.value, self.usual_care, self.gain, self.reason, against)
+        value, usual_care = (figure(it._asdict(), risk=True) for it in (self.value, self.usual_care))
+        gain = figure(self.gain._asdict(), risk=True, unit=" points")
+        return verdict_sentence(self.verdict, value, usual_care, gain, self.reason, against, outcome["name"])
 
     def to_dict(self) -> dict[str, Any]:
         """What `results.json` holds: aggregates only."""

@@ -65,6 +65,7 @@ def run_study(
         raise TableError(f"{data.source} holds one patient, and a study needs at least two.")
     candidates = default_candidates(data, require=require) if candidates is None else candidates
     learners = alike(candidates, data, discount, seed, history, require)
+    data = learners[0].suited(data)
     train, test = (data, data) if test_share is None else data.split(test_share, seed)
     groups = groups_of(test, subgroups)
     with workers(jobs), show_progress(progress), on_cluster(scheduler), resumable():
@@ -170,6 +171,4 @@ def alike(
     if len(required := {require, *(it.require for it in candidates)} - {None}) > 1:
         raise SettingError("A study needs one requirement for all of its candidates. Join the conditions with AND.")
     shared: dict[str, Any] = {"discount": discount, "seed": seed, "require": next(iter(required), None)}
-    learners = with_fallback([replace(it, **shared, history=history or it.history) for it in candidates])
-    learners[0].check(data)
-    return learners
+    return with_fallback([replace(it, **shared, history=history or it.history) for it in candidates])

@@ -23,7 +23,7 @@ from titra.evaluation.nuisance.prognosis import Prognosis
 from titra.evaluation.nuisance.tails import Tails
 from titra.evaluation.nuisance.users import Models
 from titra.evaluation.nuisance.visits import Flow, Visits
-from titra.evaluation.target import Target
+from titra.evaluation.target import PREVIOUS, Target
 from titra.evaluation.weights import ratios_of
 from titra.learn.bellman import rough_returns
 from titra.parallel import parallel_map, side_by_side
@@ -44,7 +44,7 @@ class Nuisance:
     prognosis : Prognosis
         Predicts from the history what those values miss.
     tails : Tails
-        With events, makes up for follow-up that was lost after the last decision. `data` then has the rewards it gives.
+        With events, makes up for follow-up that is lost at any time. `data` then has the rewards it gives.
     doses : Doses or None
         If the target has `amounts`, gives the ratios of a modified dose. The values then see the dose itself.
     persistence : Persistence
@@ -70,7 +70,10 @@ class Nuisance:
     ) -> None:
         allowed, phase = target.allowed, target.since_decision
         self.data, self.discount, self.returns = data, discount, rough_returns(data, discount)
-        rng, x = np.random.default_rng(seed), Covariates.of(data, allowed, phase, self.returns)
+        rng, x = (
+            np.random.default_rng(seed),
+            Covariates.of(data, allowed, phase, self.returns, running=target.reach == PREVIOUS),
+        )
         fold, self._guide = data.folds(folds.FOLDS, rng), target.probabilities if phase.any() else None
         self.covariates, self._fold, self._rng, self._models, self._until = x, fold, rng, models, np.inf
         self._actions, (stream,) = allowed.shape[1], rng.spawn(1)
@@ -91,7 +94,7 @@ class Nuisance:
                 # Visits are to rows, whatever dose is then given.
                 self._visited = Prognosis(data, x.x[:, : x.present], fold, self.returns, rng, None).folds
             if data.events:
-                self.tails = Tails(data, data.events, x.x, fold, rng, models)
+                self.tails = Tails.of(data, x.x, fold, rng, models)
                 self._take(-self.tails.happened(EVENT, data.events.horizon), data.limits)
             self._fit_outcomes()
 
@@ -154,14 +157,24 @@ class Nuisance:
         by_row = Prognosis(
             self.data, x.x[:, : x.present], self._fold, missed, deepcopy(self._rng), self._models.outcome
         )
-        return self._share_explained(*(missed - it.expected(missed) for it in (by_row, self.prognosis)))
+        left, less = (missed - it.expected(missed) for it in (by_row, self.prognosis))
+        return self._share_explained(left, less, self.returns)
 
-    def _share_explained(self, left: Floats, less: Floats) -> float:
+    def _share_explained(self, left: Floats, less: Floats, whole: Floats) -> float:
         """The fall in squared error from `left` to `less`, less two standard errors."""
         falls = self.data.by_patient(left**2 - less**2)
         assured = falls.sum() - 2 * falls.std() * len(falls) ** 0.5
         # The floor keeps a process that is solved exactly, whose residuals are all rounding, from counting.
-        return float(max(assured, 0) / (left @ left + 1e-4 * self.returns @ self.returns or 1))
+        return float(max(assured, 0) / (left @ left + 1e-4 * whole @ whole or 1))
+
+    def foretold_by_history(self, values: Floats) -> float:
+        """The share of what the row leaves of these values that earlier rows surely explain."""
+        x, rng = self.covariates, np.random.default_rng(0)
+        if x.x.shape[1] == x.present or not np.ptp(values):
+            return 0.0
+        fits = (Prognosis(self.data, it, self._fold, values, rng, None) for it in (x.x[:, : x.present], x.x))
+        left, less = (values - it.expected(values) for it in fits)
+        return self._share_explained(left, less, values - values.mean())
 
     @cached_property
     def outlook(self) -> Floats:

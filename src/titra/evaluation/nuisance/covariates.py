@@ -23,7 +23,7 @@ _ROWS_TO_SCREEN, _CELLS_TO_SCREEN = 15_000, 6_000_000
 class Covariates:
     """`x` is [rows, columns] with NaN where missing. Its first `present` columns are the row, and the rest the history.
 
-    The row includes the previous action if clinicians go by it, or the policy holds it, and the times
+    The row includes the previous action if clinicians go by it, or the policy reads or holds it, and the times
     since the row before and the first row if rows are unevenly spaced. `doses` flags the columns that sum up older
     actions. Rows are of one `kind` if they are at one stage, and have the same treatment running.
     """
@@ -32,9 +32,12 @@ class Covariates:
     present: int
     doses: Flags
     kind: Integers
+    running: bool = False
 
     @classmethod
-    def of(cls, data: Trajectories, allowed: Flags, phase: Integers, returns: Floats) -> "Covariates":
+    def of(
+        cls, data: Trajectories, allowed: Flags, phase: Integers, returns: Floats, *, running: bool = False
+    ) -> "Covariates":
         """Every state column counts, also those that the policy ignores: any of them may confound."""
         encoder = Encoder.fit(data, every_level=True)
         state, actions = encoder.encode_all(data), len(data.actions)
@@ -43,7 +46,7 @@ class Covariates:
             parts.append(_gaps(data))
         if held := bool(phase.any()):
             parts.append(phase[:, None].astype("f"))
-        if running := held or previous_action_matters(data, parts[0]):
+        if running := running or held or previous_action_matters(data, parts[0]):
             parts.append(previous_actions(data.action, data.step, actions))
         # A level only roughly says what was given.
         amounts = np.empty((len(data), 0), np.float32)
@@ -79,7 +82,7 @@ class Covariates:
             # The first row is a stage of its own, however many rows share each later one.
             stage = -(-data.step * _MOST_STAGES // max(data.lengths.max() - 1, _MOST_STAGES))
             kind = np.unique(stage * (actions + 1) + kind, return_inverse=True)[1]
-        return cls(x, row.shape[1], np.array(doses), kind)
+        return cls(x, row.shape[1], np.array(doses), kind, running)
 
 
 def _gaps(data: Trajectories) -> Floats:
