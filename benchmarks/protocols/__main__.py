@@ -1,4 +1,4 @@
-"""python -m benchmarks.protocols [coverage] [lmtp] [forests] [speed] [learning]"""
+"""python -m benchmarks.protocols [coverage] [lmtp] [forests] [speed] [million] [learning]"""
 
 import argparse
 import time
@@ -25,10 +25,10 @@ def _row(*cells: object) -> None:
     print("| " + " | ".join(f"{it:.3g}" if isinstance(it, float) else str(it) for it in cells) + " |", flush=True)
 
 
-def _seconds(work: Callable[[], Any]) -> float:
-    start = time.perf_counter()
+def _seconds(work: Callable[[], Any], clock: Callable[[], float] = time.perf_counter) -> float:
+    start = clock()
     work()
-    return time.perf_counter() - start
+    return clock() - start
 
 
 def _ours(question: Question, logs: int) -> pd.DataFrame:
@@ -64,21 +64,25 @@ def beside_lmtp(learner: str, logs: int, options: argparse.Namespace) -> None:
         _row(name, f"lmtp, {learner}", *_accuracy(lmtp(options.rscript, question, tables, learner), value))
 
 
+def _family(name: str, count: int) -> dict[str, str]:
+    rule = "fluid - {}" if name == "shift" else "CASE WHEN severity > {} THEN 1 ELSE 0 END"
+    return {f"p{at}": rule.format(0.5 - at / 25) for at in range(count)}
+
+
 def speed(options: argparse.Namespace) -> None:
-    """Wall time with every core. Small tables get the best of three."""
-
-    def compared(data: titra.Trajectories, name: str, count: int) -> None:
-        rule = "fluid - {}" if name == "shift" else "CASE WHEN severity > {} THEN 1 ELSE 0 END"
-        titra.compare(data, {f"p{at}": rule.format(0.5 - at / 25) for at in range(count)}, progress=False)
-
+    """Wall time with every core, the best of three."""
     _row("Question", "One protocol, s", "Ten, s", "lmtp on one, s")
     for name in "threshold", "shift":
         data = QUESTIONS[name].read(log := QUESTIONS[name].log(_EPISODES, _FIRST_SEED))
-        ours = (min(_seconds(partial(compared, data, name, count)) for _ in range(3)) for count in (1, 10))
+        works = (partial(titra.compare, data, _family(name, count), progress=False) for count in (1, 10))
+        ours = [min(_seconds(work) for _ in range(3)) for work in works]
         _row(name, *ours, lmtp(options.rscript, QUESTIONS[name], [log])["seconds"][0] if options.rscript else "")
-    data = titra.read(QUESTIONS["threshold"].log(200_000, _FIRST_SEED))
-    _row("A million rows", "Five protocols, s", _seconds(partial(compared, data, "threshold", 5)))
-    _row("A million rows", "A study, s", _seconds(partial(titra.run_study, data, progress=False)))
+
+
+def million(_: argparse.Namespace) -> None:
+    data, rules = titra.read(QUESTIONS["threshold"].log(200_000, _FIRST_SEED)), _family("threshold", 5)
+    _row("Five protocols, CPU s", _seconds(partial(titra.compare, data, rules, progress=False), time.process_time))
+    _row("A study, CPU s", _seconds(partial(titra.run_study, data, progress=False), time.process_time))
 
 
 def learned(options: argparse.Namespace) -> None:
@@ -95,6 +99,7 @@ PARTS = {
     "lmtp": partial(beside_lmtp, "SL.glm", 20),
     "forests": partial(beside_lmtp, "SL.ranger", 2),
     "speed": speed,
+    "million": million,
     "learning": learned,
 }
 
