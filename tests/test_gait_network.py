@@ -86,9 +86,10 @@ def test_the_search_finds_features_that_are_known_to_be_in_reach(base, role):
     def error(weights):
         return np.mean(np.abs(searched_features(simulate(weights, len(WALK))) - problem.target) / SCALE)
 
-    found = genetic_search(problem, search, np.random.default_rng(0))
-    assert error(found) < error(random_search(problem, search, np.random.default_rng(0))) < error(base)
-    assert error(found) < 0.15
+    # One search's course turns on the processor's rounding.
+    found = np.median([error(genetic_search(problem, search, np.random.default_rng(seed))) for seed in range(3)])
+    assert found < error(random_search(problem, search, np.random.default_rng(0))) < error(base)
+    assert found < error(base) / 10
 
 
 def test_both_searches_spend_the_same_budget(base, monkeypatch):

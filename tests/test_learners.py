@@ -59,7 +59,7 @@ class TestEveryLearner:
     def test_only_logged_actions_exist_and_keep_their_labels(self, learner, labels):
         frame = steps([2] * 100, actions=labels).assign(reward=lambda it: -1.0 - (it.action != labels[1]))
         advice = learner.fit(titra.read(frame)).recommend(frame)
-        assert list(advice)[5:] == [f"p_{label}" for label in labels]
+        assert list(advice)[6:] == [f"p_{label}" for label in labels]
         assert set(advice.action) <= set(labels)
         assert learner.method == "cloning" or set(advice.action) == {labels[1]}
 

@@ -59,7 +59,9 @@ def test_the_report_stands_alone_and_keeps_text_as_text(folder):
     assert HOSTILE in page.text
     assert "Always <b>$5$" in page.text
     assert re.search(
-        r"better than usual care.*Eight questions.*candidates.*Subgroups.*audit.*short rule.*SHA", page.text, re.DOTALL
+        r"better than the recorded mix.*Eight questions.*candidates.*Subgroups.*audit.*short rule.*SHA",
+        page.text,
+        re.DOTALL,
     )
 
 

@@ -21,7 +21,7 @@ _PATTERNS = {
     "a figure of dopamine": rb"<svg .*Dopamine: the factor on the SNc feedback",
     "a record of simulated slices": rb'\{\n  "slices": \d+,\n  "schedule": ',
     "a record of simulated stays": rb'\{\r?\n  "simulator": .*"Simulated\. No patient is real\."',
-    "a table of advice": rb'episode,time,action,decided(,defer,outside)?(,p_[^,\n]*|,"p_([^"]|"")*")+(,[^\n]*)?\n',
+    "a table of advice": rb'episode,time,action,decided(,defer,outside(,[^,\n]*)*?)?(,p_[^,\n]*|,"p_([^"]|"")*")+\n',
     "a table of seizure features": rb"episode,time,[^\n]*\bmean_1,[^\n]*,band_99(,recent_rate_\d+)*\n",
     "a table of ICU decisions": rb"episode,patient,time,heart_rate,[^\n]*,age,ventilated,action,reward,terminal\n",
     "a table of gait features": rb"subject,group,strides,outliers,unusable,[^\n]*,autocorrelation\n",

@@ -159,7 +159,10 @@ class Policy:
         """Each encoded row's step. Raises if a column has shifted, or episodes that must be `whole` start late."""
         allowed = allowed_shifts(allow_shift, [*self.columns, "time"])
         if self.scope:
-            self.scope.require(x, offsets, source, allowed)
+            # As when a simulator asks about one step at a time.
+            start, end = (self.schedule.times[0], self.schedule.end) if self.schedule else (0, 0)
+            late = len(x) == len(offsets) - 1 and start < min(end, np.median(time))
+            self.scope.require(x, offsets, source, allowed, late=bool(late))
         if not self.schedule or "time" in allowed or not (self.encoder.step or self.needs_previous):
             return steps(offsets)
         return self.schedule.steps(time, offsets, source, staged=self.encoder.step, whole=whole or self.needs_previous)
@@ -230,7 +233,8 @@ class Policy:
         if self.regimen:
             each = pd.DataFrame(map(self.treatments, self.actions)).take(probabilities.argmax(axis=1))
             for name, column in each.reset_index(drop=True).items():
-                advice[name] = advice.get(name, _blanked(column, defers))
+                if name not in advice:
+                    advice.insert(advice.columns.size - len(self.actions), name, _blanked(column, defers))
         if isinstance(table, pd.DataFrame) and not any(table.index.names):
             advice.index = table.index[source.row_numbers[order.rows]]
         return advice

@@ -77,18 +77,21 @@ class Scope:
         found = {it.name: _beyond(readings, usual.limits) for it, usual, readings in self._beside(x)}
         return {name: rows for name, rows in found.items() if rows.any()}
 
-    def shifts(self, x: Floats, offsets: Integers) -> dict[str, str]:
+    def shifts(self, x: Floats, offsets: Integers, *, late: bool = False) -> dict[str, str]:
         """What is wrong with each column that has shifted as a whole.
 
         An episode counts once, by its first known reading. Treatment may rightly take later ones where few went before.
+        So where episodes start `late`, only another scale or values far beyond those count.
         """
-        found = {it.name: self._shift(it, usual, readings, offsets) for it, usual, readings in self._beside(x)}
+        found = {it.name: self._shift(it, usual, readings, offsets, late) for it, usual, readings in self._beside(x)}
         return {name: problem for name, problem in found.items() if problem}
 
-    def require(self, x: Floats, offsets: Integers, source: str, allowed: Sequence[str]) -> None:
+    def require(self, x: Floats, offsets: Integers, source: str, allowed: Sequence[str], *, late: bool) -> None:
         """Raise if a column has shifted that is not `allowed` to."""
         keys = set(map(name_key, allowed))
-        if shifts := {name: it for name, it in self.shifts(x, offsets).items() if name_key(name) not in keys}:
+        if shifts := {
+            name: it for name, it in self.shifts(x, offsets, late=late).items() if name_key(name) not in keys
+        }:
             problems = "\n".join(f"Column {name!r} {problem}." for name, problem in list(shifts.items())[:10])
             raise TableError(
                 f"{source} is unlike the table that the policy was learned from.\n{problems}\nCheck the units and the "
@@ -99,7 +102,7 @@ class Scope:
         parts = zip(self.encoder.columns, self.encoder.spans, self.columns, strict=True)
         return [(column, usual, _readings(column, x[:, span])) for column, span, usual in parts if usual]
 
-    def _shift(self, column: StateColumn, usual: Usual, readings: Floats, offsets: Integers) -> str | None:
+    def _shift(self, column: StateColumn, usual: Usual, readings: Floats, offsets: Integers, late: bool) -> str | None:
         learned_from = max(self.patients * (1 - min(usual.missing)), FEWEST_PATIENTS)
 
         def many(share: float, count: int, least: float, ordinary: float) -> bool:
@@ -127,11 +130,11 @@ class Scope:
 
         (low, median, high), (lowest, lower, middle, upper, highest) = usual.quartiles, _deciles_and_quartiles(first)
         # The same value for everyone is a moment of treatment, such as the tenth day, and no other unit.
-        moved = beyond(usual.limits, 0.1, 0.002) or (lowest < highest and beyond(usual.known, 0.25, 0.01))
+        moved = beyond(usual.limits, 0.1, 0.002) or (not late and lowest < highest and beyond(usual.known, 0.25, 0.01))
         if min(low, lower) > 0 and high > low:
             same_shape = 0.6 < np.log(upper / lower) / np.log(high / low) < 1.7
             moved |= same_shape and not 1 / 1.5 < middle / median < 1.5 and beyond(usual.common, 0.5, 0.2)
-        elif low < 0 < high and len(np.unique(first)) >= 2 * FEWEST_PATIENTS:
+        elif not late and low < 0 < high and len(np.unique(first)) >= 2 * FEWEST_PATIENTS:
             moved |= highest - lowest < (high - low) / 4
         if moved:
             found, was = f"{first.min():.4g} to {first.max():.4g}", "{:g} to {:g}".format(*usual.common)
