@@ -1,5 +1,6 @@
 """The main jobs on a simulated ward, where the truth is known."""
 
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,6 +11,7 @@ from titra.atomic import write_files
 from titra.data.files import write_table
 from titra.data.reading import read
 from titra.data.trajectories import Trajectories
+from titra.errors import DataWarning
 from titra.progress import stage
 from titra.report.page import Exhibit
 from titra.report.sentences import comparison_sentences, truth_sentence
@@ -21,7 +23,7 @@ from titra.synthetic.episodes import Chooser
 _STAYS = 4_000
 # With this much harm to damaged kidneys, no one dose suits everyone.
 _WARD = Dosing(toxicity=2.0)
-_THRESHOLDS = 1.4, 1.7, 2.0, 2.3
+_THRESHOLDS = 2.6, 2.3, 2.0, 1.7
 _TABLE = "simulated_stays.csv"
 
 
@@ -33,16 +35,17 @@ def _stays(seed: int) -> tuple[Trajectories, bytes]:
 
 
 def protocols(folder: Path, seed: int) -> Exhibit:
-    """Write into `folder` a comparison of rules that withhold the drug from patients with a high creatinine."""
-    rule = "CASE WHEN creatinine > {above} THEN 'none' ELSE action END"
-    written = {"withhold above": {"action": rule, "above": _THRESHOLDS}, "never treat": "'none'"}
+    """Write into `folder` a comparison of rules that give one step less to patients with a high creatinine."""
+    rule = "CASE WHEN creatinine <= {above} THEN action WHEN action = 'high' THEN 'low' ELSE 'none' END"
+    written = {"less above": {"action": rule, "above": _THRESHOLDS}}
     result = compare(_stays(seed)[0], written, seed=seed)
 
-    def withholding(above: float) -> Chooser:
-        return lambda seen: np.outer(seen["creatinine"] > above, [1, 0, 0])
+    def less(above: float) -> Chooser:
+        lowered = np.eye(3)[[0, 0, 1]]
+        return lambda seen: _WARD.usual_care(seen) @ lowered * (seen[["creatinine"]].to_numpy() > above)
 
     with stage("Simulating the true values"):
-        values = (_WARD.value(withholding(it), 20_000) for it in (np.inf, *_THRESHOLDS, -np.inf))
+        values = (_WARD.value(less(it), 20_000) for it in (np.inf, *_THRESHOLDS))
         truth = dict(zip(["usual care", *result.protocols], values, strict=True))
     result = replace(result, context=result.context | {"simulated_truth": truth})
     result.save(folder)
@@ -61,7 +64,8 @@ def run(folder: Path, seed: int) -> Exhibit:
     ward, (data, content) = _WARD, _stays(seed)
     result = run_study(data, seed=seed)
     assert result.policy is not None
-    with stage("Simulating the true values"):
+    # Among so many simulated rows, a few lie outside what the policy learned from.
+    with stage("Simulating the true values"), warnings.catch_warnings(action="ignore", category=DataWarning):
         advice = (following(it.recommend, ward.actions) for it in (result.policy, *result.fold_policies))
         saved, *folds = (ward.value(it, 20_000) for it in advice)
         truth = {
