@@ -100,6 +100,8 @@ def full_evaluation(scorer: Scorer, policy: Policy | None, groups: Sequence[Grou
         checks, cloning = clone.estimators, clone.leading_gain
         del clone
     rivals = baselines(scorer, cloning)
+    # A study that stops at hidden drivers describes its own patients.
+    new_patients = scorer.target.part is None and not (usual.hidden_drivers and policy and policy.always_defers)
     with stage("Describing the policy"):
         rule = short_rule(scorer, policy, method.seed)
         described = {
@@ -131,7 +133,7 @@ def full_evaluation(scorer: Scorer, policy: Policy | None, groups: Sequence[Grou
             },
             "treated_by_chance": usual.treated_by_chance,
             "overlap": diagnostics.overlap(scorer),
-            "shift": diagnostics.shift(policy, data) if policy and scorer.target.part is None else None,
+            "shift": diagnostics.shift(policy, data) if policy and new_patients else None,
             "drivers": policy and diagnostics.drivers(policy, data, method.seed),
         }
     with stage("Estimating the other outcomes"):
