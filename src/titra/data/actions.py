@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from pandas.api.types import is_bool_dtype
 
-from titra.arrays import Flags, Integers
+from titra.arrays import Flags, Floats, Integers
 from titra.data import cells
 from titra.data.names import Label, as_written, name_key, value_key
 from titra.data.table import Table
@@ -65,10 +65,15 @@ def require_edges(edges: Sequence[float]) -> Sequence[float]:
     return edges
 
 
+def level_among(edges: Sequence[float], amounts: Floats) -> Integers:
+    """Each level includes its upper edge."""
+    # In single precision, 0.1 + 0.2 and a stored float32 both sit on their edge and not a hair above it.
+    return np.searchsorted(np.array(edges, np.float32), amounts.astype(np.float32))
+
+
 def _binned(table: Table, name: str, edges: Sequence[float]) -> tuple[Integers, tuple[Label, ...]]:
     dose = cells.numbers(table, name, "With --bins, every row needs a dose.")
-    # In single precision, 0.1 + 0.2 and a stored float32 both sit on their edge and not a hair above it.
-    codes = np.searchsorted(np.array(edges, np.float32), dose.astype(np.float32), side="left")
+    codes = level_among(edges, dose)
     shown = [np.format_float_positional(float(edge), trim="-") for edge in edges]
     labels = [f"<={shown[0]}", *(f"({low}, {high}]" for low, high in pairwise(shown)), f">{shown[-1]}"]
     used, codes = np.unique(codes, return_inverse=True)

@@ -12,7 +12,7 @@ from titra.data.copies import copied_episodes
 from titra.data.disclosure import FEWEST_PATIENTS, Shared
 from titra.data.encoding import MAX_LEVELS, common_levels, merged_spellings
 from titra.data.events import LOST
-from titra.data.leaks import leaks
+from titra.data.leaks import is_fixed, leaks
 from titra.data.names import MONTHS, listing, name_key
 from titra.data.timing import gaps_follow_the_action
 from titra.data.trajectories import Finding, Trajectories
@@ -92,7 +92,7 @@ def _outcome_findings(data: Trajectories) -> list[Finding]:
         )
         found.append(Finding("stop", message))
     for name, column in data.outcomes.items():
-        if data.lengths.max() > 1 and np.ptp(column) and np.array_equal(column, column[data.first][data.episode]):
+        if data.lengths.max() > 1 and np.ptp(column) and is_fixed(data, column):
             message = f"The outcome {name!r} repeats on all of an episode's rows, and is summed over them."
             found.append(Finding("warning", f"{message} If it happens once, put it on one row and 0 on the others."))
     if data.outcomes and data.events and data.events.follow_up and _censored(data):

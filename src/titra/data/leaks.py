@@ -75,7 +75,7 @@ def leaks(data: Trajectories, name: str, vouched: bool) -> list[Finding]:
     ]
 
 
-def _is_fixed(data: Trajectories, values: Floats) -> bool:
+def is_fixed(data: Trajectories, values: Floats) -> bool:
     return np.array_equal(values, values[data.first][data.episode])
 
 
@@ -87,9 +87,9 @@ def _is_identifier(data: Trajectories, name: str, values: Floats) -> bool:
     named = re.fullmatch(_IDENTIFIER, name_key(re.sub(r"(?<=[a-z])(?=I[Dd]$)", "_", name))) is not None
     if is_text or named:
         shared = max(_FEWEST, data.patients / (10 if named else 4))
-        return distinct == len(data) >= _FEWEST or (_is_fixed(data, values) and distinct >= min(data.patients, shared))
+        return distinct == len(data) >= _FEWEST or (is_fixed(data, values) and distinct >= min(data.patients, shared))
     # Whole numbers that nobody shares may still be a measurement, unless they count, rise or are very long.
-    own = values if distinct == len(data) else values[data.first] if _is_fixed(data, values) else values[:0]
+    own = values if distinct == len(data) else values[data.first] if is_fixed(data, values) else values[:0]
     if len(own) < 100 or distinct < min(data.patients, len(own)) or len(known) < len(values):
         return False
     return bool(np.ptp(known) < 2 * distinct or (np.diff(own) >= 0).all() or known.min() >= 1e7)

@@ -11,7 +11,7 @@ import numpy as np
 
 from titra.arrays import Flags, Floats, Integers
 from titra.data import cells
-from titra.data.actions import MAX_ACTIONS, positions, read_actions, require_edges
+from titra.data.actions import MAX_ACTIONS, level_among, positions, read_actions, require_edges
 from titra.data.disclosure import FEWEST_PATIENTS, are_enough, patients_by
 from titra.data.names import Label, listing, name_key
 from titra.data.table import Table
@@ -47,25 +47,25 @@ class Treatment(NamedTuple):
         digits = 2 + int(max(np.log10(np.abs(cuts).max(initial=1e-30) / amounts.std()), 0))
         edges: list[float] = []
         for edge in sorted({*(_short(it, digits) for it in cuts), *[_short(distinct[0], 7)] * apart}):
-            sides = patients_by(_place([*edges, edge], amounts), patient, len(edges) + 2)
+            sides = patients_by(level_among([*edges, edge], amounts), patient, len(edges) + 2)
             edges += [float(edge)] * bool(sides[-2:].min() >= FEWEST_PATIENTS)
         return cls.of_edges(name, amounts, edges)
 
     @classmethod
     def of_edges(cls, name: str, amounts: Floats, edges: Sequence[float]) -> "Treatment":
-        used, level = np.unique(_place(edges, amounts), return_inverse=True)
+        used, level = np.unique(level_among(edges, amounts), return_inverse=True)
         kept = tuple(float(edges[at]) for at in used[:-1])
 
         def typical(at: int) -> Label:
             median = np.quantile(amounts[level == at], 0.5, method="lower")
             written = (_short(median, digits) for digits in range(3, 10))
-            return next(it for it in written if _place(kept, np.array([it]))[0] == at)
+            return next(it for it in written if level_among(kept, np.array([it]))[0] == at)
 
         return cls(name, tuple(map(typical, range(len(used)))), kept, continuous=True)
 
     def level(self, given: Floats) -> Integers:
         """`given` holds a dose's amounts, or the places of labels."""
-        return given.astype(np.intp) if self.edges is None else _place(self.edges, given)
+        return given.astype(np.intp) if self.edges is None else level_among(self.edges, given)
 
     def was_given(self, amounts: Floats, least: float, most: float) -> Flags:
         """Whether they are among the levels, or for a continuous dose within the range that was logged."""
@@ -86,10 +86,6 @@ class Treatment(NamedTuple):
 def _short(number: float, digits: int) -> float:
     value = float(f"{number:.{digits}g}")
     return int(value) if value.is_integer() else value
-
-
-def _place(edges: Sequence[float], amounts: Floats) -> Integers:
-    return np.searchsorted(np.array(edges, np.float32), amounts.astype(np.float32))
 
 
 @dataclass(frozen=True)

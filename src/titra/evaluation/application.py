@@ -43,10 +43,12 @@ class Application:
     @cached_property
     def remembers(self) -> bool:
         """Whether the policy goes by something that the row lacks. No model of rows can then say where it leads."""
+        if self.like:
+            return self.like.remembers
         target, nuisance = self.target, self.nuisance
-        if self.like or target.reach != UNKNOWN:
+        if target.reach != UNKNOWN:
             lacking = target.reach == HISTORY or (target.reach == PREVIOUS and not nuisance.covariates.running)
-            return self.like.remembers if self.like else lacking and nuisance.data.lengths.max() > 1
+            return lacking and nuisance.data.lengths.max() > 1
         mix = np.random.default_rng(0).permutation(len(target.actions)) + 1.0
         return nuisance.foretold_by_history(target.probabilities @ mix * ~target.defers) > _REMEMBERED
 

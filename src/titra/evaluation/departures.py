@@ -78,10 +78,11 @@ def without_precedent(scorer: Scorer) -> dict[str, Any]:
     return found | {"where": sorted(places(tree, []), key=lambda it: -it["share"] * it["untried"])[:3]}
 
 
-def grid(data: Trajectories, target: Target) -> list[list[float]] | None:
-    """With two treatments, the share of the decisions at each pair of their levels."""
+def grid(data: Trajectories, target: Target | None = None) -> list[list[float]] | None:
+    """With two treatments, the share of the decisions at each pair of their levels. By default, usual care's."""
     if data.regimen is None or len(data.regimen.parts) != 2:
         return None
+    target = target or Target.deferring(data, data.actions)
     shares, places = np.zeros(len(data.regimen.labels) + 1), positions(target.actions, data.regimen.labels)
     shares[places] = target.probabilities.mean(axis=0)
     return shares[:-1].reshape(data.regimen.shape).tolist()

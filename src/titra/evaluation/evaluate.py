@@ -127,10 +127,7 @@ def full_evaluation(scorer: Scorer, policy: Policy | None, groups: Sequence[Grou
             "follows_usual_care": bool(policy and policy.follows_usual_care),
             "differences": diagnostics.differences(scorer),
             "departures": departures(scorer),
-            "grids": {
-                "Usual care": grid(data, Target.deferring(data, data.actions)),
-                "Policy": grid(data, scorer.target),
-            },
+            "grids": {"Usual care": grid(data), "Policy": grid(data, scorer.target)},
             "treated_by_chance": usual.treated_by_chance,
             "overlap": diagnostics.overlap(scorer),
             "shift": diagnostics.shift(policy, data) if policy and new_patients else None,

@@ -172,6 +172,6 @@ def _comparison(
         },
         "cohort": cohort.patients(),
         "usual_curve": shared.curve(),
-        "usual_grid": grid(data, Target.deferring(data, data.actions)),
+        "usual_grid": grid(data),
     }
     return Comparison(*main, outcomes, {name: it.diagnostics for name, it in found.items()}, context)

@@ -45,7 +45,12 @@ def censoring_follows_treatment(data: Trajectories, chances: Floats) -> bool:
     lost = np.isin(np.flatnonzero(going), data.last)
     if not lost.any():
         return False
-    products = (one_hot(data.action[going], chances.shape[1]) - chances[going]) * (lost - lost.mean())[:, None]
+    return losses_follow(one_hot(data.action[going], chances.shape[1]) - chances[going], lost - lost.mean())
+
+
+def losses_follow(surprise: Floats, excess: Floats) -> bool:
+    """A score test of each action's `surprise` [rows, actions] against each row's `excess` of losses."""
+    products = surprise * excess[:, None]
     return bool(np.any(products.sum(axis=0) > (LEAST_Z + 1) * np.linalg.norm(products, axis=0)))
 
 

@@ -15,7 +15,7 @@ from titra.data.actions import one_hot
 from titra.data.events import EVENT, LOST, NEITHER, Events
 from titra.data.trajectories import Trajectories
 from titra.evaluation.nuisance.follow_up import LARGEST_WEIGHT
-from titra.evaluation.nuisance.hidden import LEAST_Z
+from titra.evaluation.nuisance.hidden import losses_follow
 from titra.evaluation.nuisance.labels import label_probabilities
 from titra.evaluation.nuisance.prognosis import Prognosis
 from titra.evaluation.nuisance.users import Models
@@ -108,5 +108,4 @@ class _Periods(Tails):
     def follows_treatment(self, chances: Floats) -> bool:
         period, surprise = self._rows.step, one_hot(self._data.action, chances.shape[1]) - chances
         excess = self._lost - (np.bincount(period, self._lost) / np.bincount(period))[period]
-        products = surprise * np.bincount(self._opening, excess, len(surprise))[:, None]
-        return bool(np.any(products.sum(axis=0) > (LEAST_Z + 1) * np.linalg.norm(products, axis=0)))
+        return losses_follow(surprise, np.bincount(self._opening, excess, len(surprise)).astype(float))
