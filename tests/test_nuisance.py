@@ -13,6 +13,7 @@ from titra.evaluation.method import FITTED, Method
 from titra.evaluation.nuisance.covariates import MOST_SUMMARIES, Covariates
 from titra.evaluation.nuisance.labels import label_probabilities
 from titra.evaluation.nuisance.terms import forward_selection
+from titra.evaluation.target import Target
 
 SEEK = np.array([[0.0, 1], [1, 0]])
 
@@ -79,7 +80,7 @@ def test_a_wide_tables_history_is_bounded_and_keeps_the_confounder():
     frame = frame.assign(**{f"lab{at}": rng.normal(size=len(frame)) for at in range(60)})
     first = frame.groupby("episode").lab41.transform("first").to_numpy()
     data = titra.read(frame.assign(action=np.where(first + rng.normal(size=len(frame)) > 0, "a", "b")))
-    found = Covariates.of(data, data.allowed, 0 * data.step, data.reward)
+    found = Covariates.of(data, Target.deferring(data, data.actions), data.reward)
     assert found.x.shape[1] <= found.present + MOST_SUMMARIES + 2
     assert np.isclose(found.x, first[:, None]).all(axis=0).any()
 

@@ -42,7 +42,7 @@ class _Holder:
     def chances(self, row: Row, episode: Integers, time: int, previous: Integers) -> Floats:
         if time % self._agent.hold:
             return np.eye(self._actions)[previous] * ~self._deferred[episode, None]
-        chances = self._agent.advise(pd.DataFrame(row | {"time": time, PREVIOUS: previous}))
+        chances = self._agent.advise(pd.DataFrame(row | {"episode": episode, "time": time, PREVIOUS: previous}))
         self._deferred[episode] = ~chances.any(axis=1)
         return chances
 
@@ -102,14 +102,15 @@ class Oberst(Process):
 
 @dataclass(kw_only=True)
 class Care(Process):
-    """EpiCare's first environment, logged under its SMART policy and seen through the symptoms alone."""
+    """An environment of EpiCare, logged under its SMART policy and seen through the symptoms alone."""
 
+    environment: int = 1
     actions: Sequence[int] = range(16)
     fixed: Sequence[str] = (LEARNED,)
 
     @cached_property
     def _model(self) -> Any:
-        return _module(self.path).EpiCare(1)
+        return _module(self.path).EpiCare(self.environment)
 
     def log(self, size: int, seed: int) -> pd.DataFrame:
         return _table(self._model.run(self._model.smart, size, seed), [f"symptom{at}" for at in range(8)])

@@ -82,10 +82,18 @@ class Process(ABC):
     def agent(self, policy: Policy) -> Agent:
         layout = np.eye(len(self.actions))[positions(policy.actions, self.actions)]
 
+        kept = policy.memory and policy.memory.blank(0)
+
         def advise(seen: pd.DataFrame) -> Floats:
+            nonlocal kept
             x = policy.encoder.encode(seen, seen["time"].to_numpy(), "the simulator")
             previous = policy.places([*self.actions, None])[seen[PREVIOUS]] if policy.needs_previous else None
-            chances, defers = policy.decisions(x, allowed_in(seen, policy.actions), previous)
+            recalled, episode = None, seen["episode"].to_numpy() if policy.memory else None
+            if policy.memory:
+                kept = policy.memory.blank(episode.max() + 1) if (previous < 0).all() else kept
+                recalled = policy.memory.advance(own := kept[episode], x, previous)
+                kept[episode] = own
+            chances, defers = policy.decisions(x, allowed_in(seen, policy.actions), previous, recalled)
             return (chances * ~defers[:, None]) @ layout
 
         return Agent(advise, policy.hold)

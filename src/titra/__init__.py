@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from titra.export import export_onnx
     from titra.learn.actor_critic import ActorCritic, SupervisedActorCritic
     from titra.learn.deep_q import BatchConstrainedQ, ConservativeQ
+    from titra.learn.episode import Episode
     from titra.learn.fitted_q import FittedQ
     from titra.learn.learner import Cloning
     from titra.learn.many import fit_many
@@ -47,6 +48,7 @@ __all__ = [
     "ConservativeQ",
     "ConvergenceWarning",
     "DataWarning",
+    "Episode",
     "FittedQ",
     "Interval",
     "ModelFileError",
@@ -88,6 +90,7 @@ _HOMES = {
     "Cloning": "learn.learner",
     "Comparison": "studies.comparison",
     "ConservativeQ": "learn.deep_q",
+    "Episode": "learn.episode",
     "FittedQ": "learn.fitted_q",
     "Interval": "evaluation.intervals",
     "Models": "evaluation.nuisance.users",

@@ -111,6 +111,11 @@ class Trajectories:
     def episode(self) -> Integers:
         return np.repeat(np.arange(self.episodes), self.lengths)
 
+    @property
+    def previous_action(self) -> Integers:
+        """The action of the row before, or -1 on an episode's first row."""
+        return np.where(self.step > 0, np.roll(self.action, 1).astype(np.intp), -1)
+
     @cached_property
     def row_patient(self) -> Integers:
         return self.patient[self.episode]

@@ -12,7 +12,7 @@ from titra.evaluation.intervals import Estimate
 from titra.evaluation.method import ADJUSTED, DOUBLY_ROBUST, FITTED, PER_DECISION
 from titra.evaluation.nuisance.bundle import Nuisance
 from titra.evaluation.nuisance.visits import Visits
-from titra.evaluation.target import HISTORY, PREVIOUS, UNKNOWN, Target
+from titra.evaluation.target import HISTORY, UNKNOWN, Target
 from titra.evaluation.weights import Weights, effective, longest_affordable
 
 # Of what the row leaves of a table's probabilities, the share that earlier rows must explain.
@@ -47,7 +47,7 @@ class Application:
             return self.like.remembers
         target, nuisance = self.target, self.nuisance
         if target.reach != UNKNOWN:
-            lacking = target.reach == HISTORY or (target.reach == PREVIOUS and not nuisance.covariates.running)
+            lacking = target.reach == HISTORY or nuisance.covariates.lack(target)
             return lacking and nuisance.data.lengths.max() > 1
         mix = np.random.default_rng(0).permutation(len(target.actions)) + 1.0
         return nuisance.foretold_by_history(target.probabilities @ mix * ~target.defers) > _REMEMBERED

@@ -57,12 +57,13 @@ def drivers(policy: Policy, data: Trajectories, seed: int) -> list[dict[str, Any
     rows = rng.permutation(len(data))[:2_000]
     x = policy.encoder.encode(data.state.iloc[rows], data.step[rows], data.source)
     allowed = allowed_matrix(data.allowed_columns, policy.actions, len(data))[rows]
-    previous = policy.places([*data.actions, None])[np.where(data.step > 0, np.roll(data.action, 1), -1)[rows]]
-    advice, found = policy.decisions(x, allowed, previous), []
+    previous = policy.places([*data.actions, None])[data.previous_action]
+    recalled = policy.memory and policy.memory.recall(policy.encoder.encode_all(data), previous, data.step)[rows]
+    advice, found = policy.decisions(x, allowed, previous := previous[rows], recalled), []
 
-    def change(x: Floats, previous: Integers) -> float:
+    def change(x: Floats, previous: Integers, recalled: Floats | None) -> float:
         """A deferral is the same advice, whatever the model of usual care makes of it."""
-        other = policy.decisions(x, allowed, previous)
+        other = policy.decisions(x, allowed, previous, recalled)
         moved = _distance(other.probabilities, advice.probabilities) * ~advice.defers
         return float(np.where(other.defers == advice.defers, moved, 1).mean())
 
@@ -70,9 +71,11 @@ def drivers(policy: Policy, data: Trajectories, seed: int) -> list[dict[str, Any
     for name, span in [*spans, ("(step number)", slice(-1, None))] if policy.encoder.step else spans:
         shuffled = x.copy()
         shuffled[:, span] = rng.permutation(x[:, span])
-        found.append({"column": name, "change": change(shuffled, previous)})
+        found.append({"column": name, "change": change(shuffled, previous, recalled)})
     if policy.needs_previous:
-        found.append({"column": "(previous action)", "change": change(x, rng.permutation(previous))})
+        found.append({"column": "(previous action)", "change": change(x, rng.permutation(previous), recalled)})
+    if recalled is not None:
+        found.append({"column": "(earlier rows)", "change": change(x, previous, rng.permutation(recalled))})
     return sorted(found, key=lambda driver: -driver["change"])
 
 

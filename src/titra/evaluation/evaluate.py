@@ -1,7 +1,7 @@
 """Scoring a policy on patients that it never saw, with all that a careful reader asks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from titra.data.trajectories import Trajectories, require_trajectories
@@ -96,7 +96,8 @@ def full_evaluation(scorer: Scorer, policy: Policy | None, groups: Sequence[Grou
     data, usual, method = scorer.data, scorer.usual, scorer.usual.method
     with stage("Estimating the policy's value"):
         value, gain, reason = scorer.result
-        clone = scorer.beside(scorer.target.steady(scorer.nuisance.treatment))
+        # Usual care's action values are a clone's too.
+        clone = replace(scorer.beside(scorer.target.steady(scorer.nuisance.treatment)), solved=False)
         checks, cloning = clone.estimators, clone.leading_gain
         del clone
     rivals = baselines(scorer, cloning)
@@ -122,6 +123,7 @@ def full_evaluation(scorer: Scorer, policy: Policy | None, groups: Sequence[Grou
             "beyond_follow_up": scorer.applied.visits.beyond,
             "always_defers": bool(policy and policy.always_defers),
             "needs_previous": bool(policy and policy.needs_previous),
+            "needs_history": bool(policy and policy.needs_history),
             "actions_unknown_to_policy": [str(label) for label in scorer.target.unknown],
             "actions_never_logged": [str(label) for label in scorer.target.actions[len(data.actions) :]],
             "follows_usual_care": bool(policy and policy.follows_usual_care),

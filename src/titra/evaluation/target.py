@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from titra.data.ordering import put_in_order
 from titra.data.trajectories import Trajectories
 from titra.errors import TableError
 from titra.learn.deferring import Decisions, hold
+from titra.learn.memory import Memory
 from titra.learn.neighbours import Sample, examples
 from titra.learn.policy import Policy
 
@@ -38,6 +40,9 @@ class Target:
 
     A protocol may modify what the clinician would have given. `probabilities` are then for the logged action, and
     `overall` averages them over the clinician's choices. For continuous doses, `amounts` holds what it gives.
+
+    A learned policy's summaries of the earlier rows are `recalled`. Models that see them can follow it as if it
+    went by the row alone.
     """
 
     actions: tuple[Label, ...]
@@ -51,6 +56,7 @@ class Target:
     overall: Floats | None = None
     amounts: Floats | None = None
     reach: int = ROW
+    recalled: Floats | None = None
 
     @classmethod
     def of(cls, data: Trajectories, labels: tuple[Label, ...], fresh: Decisions, scheduled: Flags) -> "Target":
@@ -78,7 +84,17 @@ class Target:
                 "Learn from a table that includes the action taken there."
             )
         target = cls.of(data, policy.actions, Asker(data).advice(policy, policy.actions), data.step % policy.hold == 0)
-        return replace(target, reach=PREVIOUS if policy.needs_previous else ROW)
+        return target.reading([policy], data)
+
+    def reading(self, policies: Sequence[Policy], data: Trajectories) -> "Target":
+        """With all that any of these policies reads of the earlier rows."""
+        columns = dict[bytes, Floats]()
+        for encoder, summaries in {(it.encoder, it.memory.summaries): None for it in policies if it.memory}:
+            own = next(it for it in policies if it.encoder == encoder).places([*data.actions, None])
+            found = Memory(summaries).recall(encoder.encode_all(data), own[data.previous_action], data.step)
+            columns |= {fingerprint(column): column for column in found.T}
+        reach = max(self.reach, PREVIOUS * any(policy.needs_previous for policy in policies))
+        return replace(self, reach=reach, recalled=np.column_stack(list(columns.values())) if columns else None)
 
     @classmethod
     def of_folds(cls, policies: Sequence[Policy], data: Trajectories, fold: Integers) -> "Target":
@@ -92,7 +108,7 @@ class Target:
         # The jackknife's variance of the policy, on a few rows that all of them are asked about.
         asker = Asker(data.select(np.arange(data.episodes) % (1 + len(data) // _ROWS_COMPARED) == 0))
         variance = np.var([asker.advice(policy, data.actions)[0] for policy in policies], axis=0).sum(axis=1).mean()
-        return replace(target, part=part, spread=float(len(policies) * variance))
+        return replace(target.reading(policies, data), part=part, spread=float(len(policies) * variance))
 
     @property
     def chances(self) -> Floats:
@@ -115,9 +131,8 @@ class Target:
         target = self.of(
             data, self.actions, Decisions(self.probabilities[rows], self.defers[rows]), self.since_decision[rows] == 0
         )
-        return replace(
-            target, part=None if self.part is None else self.part[rows], spread=self.spread, reach=self.reach
-        )
+        part, recalled = (None if column is None else column[rows] for column in (self.part, self.recalled))
+        return replace(target, part=part, spread=self.spread, reach=self.reach, recalled=recalled)
 
     @classmethod
     def of_table(cls, source: Any, data: Trajectories) -> "Target":
@@ -158,6 +173,10 @@ class Target:
         return replace(target, reach=UNKNOWN)
 
 
+def fingerprint(column: Floats) -> bytes:
+    return blake2b(column.tobytes()).digest()
+
+
 def _with_new(data: Trajectories, labels: tuple[Label, ...]) -> tuple[Label, ...]:
     return data.actions + tuple(
         label for label, at in zip(labels, positions(labels, data.actions), strict=True) if at < 0
@@ -168,25 +187,32 @@ class Asker:
     """Asks policies about a table's rows, and about each distinct state only once."""
 
     def __init__(self, data: Trajectories) -> None:
-        self._data, self._states = data, dict[tuple[Encoder, bool], Sample]()
+        self._data, self._states = data, dict[tuple[Encoder, bool, Memory | None], Sample]()
 
     def advice(self, policy: Policy, actions: tuple[Label, ...]) -> Decisions:
         """Fresh decisions among `actions`. Where none of the policy's actions is allowed, it defers."""
-        data, key = self._data, (policy.encoder, policy.needs_previous)
-        previous = np.where(data.step > 0, np.roll(data.action, 1), len(data.actions))
+        data, key = self._data, (policy.encoder, policy.needs_previous, policy.memory)
+        previous, width = policy.places([*data.actions, None])[data.previous_action], policy.encoder.width
         if key not in self._states:
             x = policy.encoder.encode_all(data)
-            more = [column[:, None] for column in [*data.allowed_columns.values(), *[previous] * policy.needs_previous]]
+            more = [policy.memory.recall(x, previous, data.step)] if policy.memory else []
+            more += [
+                it[:, None] for it in [*data.allowed_columns.values(), *[data.previous_action] * policy.needs_previous]
+            ]
             self._states[key] = Sample.of(np.hstack([x, *more], dtype=np.float32) if more else x, data.action, 1)
         sample = self._states[key]
         rows = examples(sample.state)
         allowed = allowed_matrix(data.allowed_columns, actions, len(data))[rows]
         fresh, columns = allowed / allowed.sum(axis=1, keepdims=True), positions(policy.actions, actions)
         defers = np.ones(len(rows), bool)
+        able: Integers | slice
         if len(able := np.flatnonzero(allowed[:, columns].any(axis=1))):
-            x = sample.states[able if len(able) < len(fresh) else slice(None), : policy.encoder.width]
-            before, fresh[able] = policy.places([*data.actions, None])[previous[rows[able]]], 0
-            fresh[np.ix_(able, columns)], defers[able] = policy.decisions(x, allowed[np.ix_(able, columns)], before)
+            able = slice(None) if len(able) == len(fresh) else able
+            x, own = sample.states[able], np.zeros_like(fresh[able])
+            recalled = policy.memory and x[:, width : width + policy.memory.width]
+            given = x[:, :width], allowed[able][:, columns], previous[rows[able]], recalled
+            own[:, columns], defers[able] = policy.decisions(*given)
+            fresh[able] = own
         return Decisions(fresh[sample.state], defers[sample.state])
 
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import xlogy
 
 from titra.arrays import Flags, Floats, Integers
 from titra.data.trajectories import Trajectories
@@ -33,18 +32,26 @@ def with_propensities(data: Trajectories, usual: Floats) -> Floats:
 
 def ratios_of(data: Trajectories, policy: Floats, defers: Flags, usual: Floats) -> Ratios:
     """policy / usual, capped. It is exactly 1 where the policy `defers`."""
-    rows, cap = np.flatnonzero(~defers), largest_ratio(data)
-    logged, policy, usual = (
-        (np.arange(len(rows)), data.action[rows]),
-        policy[rows],
-        with_propensities(data, usual)[rows],
-    )
-    covered = np.minimum(policy, cap * usual)
-    each, mass = covered / np.maximum(usual, 1e-300), covered.sum(axis=1)
-    found = Ratios(np.ones(len(data)), *np.zeros((3, len(data))))
-    found.logged[rows], found.untried[rows] = each[logged], np.maximum(1 - mass, 0)
-    found.variance[rows] = np.maximum(np.einsum("ra,ra->r", each, covered) - mass**2, 0)
-    found.divergence[rows] = xlogy(covered, each).sum(axis=1)
+    chances = (as_input(part, np.float64) for part in (policy, with_propensities(data, usual)))
+    return Ratios(*_ratios(*chances, as_input(data.action, np.intp), as_input(defers), float(largest_ratio(data))))
+
+
+@kernel(error_model="numpy")
+def _ratios(policy: Floats, usual: Floats, action: Integers, defers: Flags, cap: float) -> Floats:
+    found = np.zeros((4, len(action)))
+    for row in range(len(action)):
+        if defers[row]:
+            found[0, row] = 1
+            continue
+        mass = square = 0.0
+        for other in range(policy.shape[1]):
+            if policy[row, other] > 0 and usual[row, other] > 0:
+                covered = min(policy[row, other], cap * usual[row, other])
+                ratio = covered / usual[row, other]
+                mass, square = mass + covered, square + ratio * covered
+                found[0, row] += ratio * (other == action[row])
+                found[3, row] += covered * np.log(ratio)
+        found[1, row], found[2, row] = max(square - mass**2, 0), max(1 - mass, 0)
     return found
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from onnx import helper, numpy_helper
 
 from titra.arrays import Floats
+from titra.export import networks
 from titra.export.graph import DOUBLE, INT64, TREES, Tensor
 from titra.forest.growing import CHILD, TEST, THRESHOLD
 from titra.forest.trees import Trees
@@ -106,6 +107,10 @@ def _values(rule: ActionValues, x: Tensor) -> tuple[Tensor, Tensor, int]:
 
 def departures(rule: ActionValues, x: Tensor, usual: Tensor) -> tuple[Tensor, Tensor]:
     q, variance, actions = _values(rule, x)
+    if slopes := rule.slopes:
+        room, layer = usual * -1.0 + 1.0, (slopes.weights[:, :-1], slopes.weights[:, -1])
+        q = q * slopes.forest_share + room * networks.forward([layer], networks.scaled(slopes.scaler, x))
+        variance = variance * slopes.forest_share**2 + room * room * slopes.variance
     assured = q - _margin(rule.caution, usual, variance)
     return assured.best(actions), assured.max() > (usual * q).sum() + float(rule.resolution)
 

@@ -74,4 +74,8 @@ def states(graph: Graph, policy: Policy) -> tuple[Tensor, Tensor, Tensor | None]
     previous = graph.input(graph.free_name("previous"), INT64) if policy.needs_previous else None
     if previous:
         x = graph.hstack([x, previous.op("Equal", np.arange(len(policy.actions))).cast(FLOAT)])
+    if policy.memory:
+        history = Tensor(graph, graph.free_name("history"))
+        graph.inputs.append(helper.make_tensor_value_info(history.name, DOUBLE, ["rows", policy.memory.width]))
+        x = graph.hstack([x, history.cast(FLOAT)])
     return x.cast(DOUBLE), allowed, previous

@@ -50,7 +50,11 @@ _inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, 
 
 
 class Rules(NamedTuple):
-    """When a node is split, and how many features compete."""
+    """When a node is split, and how many features compete.
+
+    On noisy targets the best cut tends to shave off a few rows, so trees grow deep and slow. A `balanced` cut's
+    score is multiplied by the shares of its two sides.
+    """
 
     tried: int
     min_split: int
@@ -59,6 +63,7 @@ class Rules(NamedTuple):
     max_depth: int
     stop_when_pure: bool
     classify: bool
+    balanced: bool = False
 
 
 class Room(NamedTuple):
@@ -354,7 +359,7 @@ def grow_tree(arguments: Any, seed: int) -> tuple[Floats, Floats]:
                 excess = (left_total - whole * share) * per_mass
                 contrast = _contrast(sums, totals, present, found, share, per_mass) if several else excess * excess
                 spread = share * ((splat(mass) - left_mass) * per_mass)
-                score = where(zero < spread, contrast / spread, zero)
+                score = where(zero < spread, contrast if rules.balanced else contrast / spread, zero)
                 valid = parts & (fewest <= left_rows) & (fewest <= splat(size) - left_rows) & (zero <= score)
                 store(scores, offset, where(valid, score, splat(-1.0)))
                 store(tickets, offset, load(uniform, draw + 2 * WIDTH))

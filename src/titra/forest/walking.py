@@ -41,8 +41,8 @@ def find_leaves(nodes: Integers, roots: Integers, x: Floats, first: int, last: i
     walks = np.empty((3, _TOGETHER), np.uintp)
     # Few walks end above the depth of a balanced tree, so finished ones are first weeded out there.
     opening = int(np.log2(len(nodes) / len(roots)))
-    # Rows are taken in batches that stay in cache while every tree visits them.
-    batch = max(4096, (1 << 20) // width)
+    # Rows are taken in batches that stay in cache while every tree visits them, yet repay loading a large tree.
+    batch = max(256, (1 << 15) // width, len(nodes) // len(roots) // 16)
     for start in range(first, last, batch):
         stop, gaps = min(start + batch, last), False
         for cell in range(np.uintp(start * width), np.uintp(stop * width)):

@@ -7,11 +7,11 @@ import numpy as np
 
 from titra.arrays import Flags, Floats, Integers
 from titra.data.actions import one_hot
-from titra.forest.trees import Trees
+from titra.forest.trees import Trees, average
 from titra.learn.held_out import HeldOut
 from titra.learn.neighbours import Neighbours, Sample, examples
 
-_CALIBRATION_CELLS = 300_000
+_CALIBRATION_CELLS, _CALIBRATION_ROWS = 150_000, 20_000
 
 
 def calibrated(counts: Floats, prior: Floats, power: float, allowed: Flags) -> Floats:
@@ -57,7 +57,7 @@ class Calibration:
         frequency = (np.bincount(sample.action, minlength=sample.actions) + 1e-6) / len(sample.action)
         least = sample.smallest_node(min(2 * sample.actions + 6, max(2, len(folds) // 20)))
         forests = HeldOut.of(sample, None, folds, rng, least)
-        rows = rng.permutation(len(folds))[: _CALIBRATION_CELLS // sample.actions]
+        rows = rng.permutation(len(folds))[: min(_CALIBRATION_ROWS, _CALIBRATION_CELLS // sample.actions)]
         # In column order, a sum over the actions is a few vector additions.
         taken, possible = map(np.asfortranarray, (one_hot(sample.action[rows], sample.actions), allowed[rows]))
 
@@ -85,7 +85,11 @@ class Calibration:
         point = self.forests.point
         return calibrated(self.forests.at(size), prior, power, allowed[examples(point)])[point]
 
-    def model(self, sample: Sample, trees: int, rng: np.random.Generator) -> BehaviourModel:
+    def model(
+        self, sample: Sample, allowed: Flags, trees: int, rng: np.random.Generator
+    ) -> tuple[BehaviourModel, Floats]:
+        """A forest on all rows, and its probabilities in each distinct state, of which `allowed` speaks."""
         _, size, prior, power = self.best
-        grown = sample.grow(None, trees, size, rng).trees
-        return BehaviourModel(grown, Neighbours.of(sample, grown).table().astype(np.float32), prior, power)
+        near = Neighbours.of(sample, grown := sample.grow(None, trees, size, rng).trees)
+        model = BehaviourModel(grown, near.table().astype(np.float32), prior, power)
+        return model, calibrated(average(near.leaves, model.counts), prior, power, allowed)

@@ -64,7 +64,9 @@ class Transitions:
 
     def _usual_care_targets(self, rng: np.random.Generator) -> Floats:
         merged = self.sample.merged
-        near = Neighbours.of(merged, merged.grow(self.returns, 10, merged.smallest_node(20), rng).trees)
+        near = Neighbours.of(
+            merged, merged.grow(self.returns, merged.trees() // 5, merged.smallest_node(20), rng).trees
+        )
 
         def sweep(targets: Floats) -> Floats:
             return self.targets((near.sums(targets) / near.counts)[self.sample.state, 0])

@@ -2,23 +2,24 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
 from titra.arrays import Floats
 from titra.errors import SettingError, require_whole
 from titra.learn.behaviour import BehaviourModel
-from titra.learn.bellman import Transitions
 from titra.learn.deferring import Deferring
-from titra.learn.frozen import FrozenForest
+from titra.learn.frozen import Blend, FrozenForest
 from titra.learn.held_out import held_out_means
 from titra.learn.improvement import ActionValues, Caution, Choice
-from titra.learn.iteration import TOLERANCE, Iteration
-from titra.learn.learner import ForestLearner, Task
+from titra.learn.iteration import TOLERANCE, Iteration, Regression, moved
+from titra.learn.learner import ForestLearner
+from titra.learn.neighbours import TREES
 from titra.learn.policy import MAX_HOLD
+from titra.learn.slopes import Lines
+from titra.learn.task import Task
 from titra.learn.tuning import Tuning, agreement, tune
-from titra.progress import stage
 
 # Higher than a test's usual 2, because the score is that of the best of many smoothings.
 _ENOUGH_EVIDENCE = 3.0
@@ -69,35 +70,27 @@ class FittedQ(ForestLearner):
     def learn(self, task: Task) -> ActionValues | Deferring:
         usual_care = None if self.caution is None else task.behaviour(self.trees)
         fit = _Fit(self, task, usual_care)
-        with stage("Estimating prognosis under usual care"):
-            start = task.shared(("prognosis", usual_care, self.min_samples_split), fit.start)
+        first = task.shared(("tuning", usual_care, self.min_samples_split, self.per_action), fit.first_tuning)
         # If no single change of action helps, no policy does. Held actions can only be judged after the sweeps.
-        if usual_care and self.hold == 1 and not fit.may_change(start.tuning, start):
+        if usual_care and self.hold == 1 and not fit.may_change(first):
             return Deferring(usual_care)
         regressors: tuple[Any, ...] = ()
         if self.regressor is None:
             # The trees hardly depend on how cautious the policy is, so every caution shares them.
             key = "trees", usual_care, replace(self, caution=None)
-            run, tuning, forest, targets = task.shared(key, partial(fit.grown, start))
+            run, tuning, forest, targets = task.shared(key, partial(fit.grown, first))
             targets = run.settled(forest, fit.choice(tuning, self.caution, forest), targets)
         else:
-            run, tuning = fit.iteration(start), start.tuning
-            forest = fit.forest(tuning, self.trees, task.rng, targets := run.process.reward)
+            run, tuning = fit.iteration(first), replace(first, line=None)
+            forest = fit.forest(tuning, fit.trees, task.rng, targets := run.process.reward)
             regressors = run.regressed(self.regressor, fit.choice(tuning, self.caution, forest), self.iterations)
-        if usual_care and self.hold > 1 and not fit.may_change(tuning, start):
+        if usual_care and self.hold > 1 and not fit.may_change(tuning):
             return Deferring(usual_care)
         resolution = float(100 * TOLERANCE * np.abs(targets).max() + 1e-9 * np.abs(run.baseline).max())
+        slopes = forest.slopes(targets, task.features.scaler) if isinstance(forest, Blend) else None
         caution = fit.caution(tuning, self.caution)
-        values = ActionValues(forest.layers(targets), resolution, caution, None, regressors)
+        values = ActionValues(forest.layers(targets), resolution, caution, None, regressors, slopes)
         return values if usual_care is None else Deferring(usual_care, values)
-
-
-class _Start(NamedTuple):
-    """Each state's prognosis under usual care, and the smoothing that suits one change of action."""
-
-    process: Transitions
-    baseline: Floats
-    tuning: Tuning
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,41 +100,50 @@ class _Fit:
     usual_care: BehaviourModel | None
 
     @property
+    def trees(self) -> int:
+        return self.task.sample.trees(self.settings.trees)
+
+    @property
     def _usual(self) -> Floats | None:
         """The clinicians' probabilities in each distinct state."""
-        task, model = self.task, self.usual_care
-        if model is None:
-            return None
-        return task.shared(("probabilities", model), lambda _: model.probabilities(task.sample.states, task.allowed))
+        return self.task.usual_care(self.settings.trees)[1] if self.usual_care else None
 
-    def start(self, rng: np.random.Generator) -> _Start:
-        task = self.task
-        process = Transitions.of(task.data, task.sample, task.discount, rng)
-        baseline = process.usual_care_values(task.folds, rng)
-        changes = process.relative_to(baseline).reward
-        return _Start(process, baseline, tune(task, changes, self._usual, rng, self.settings.min_samples_split))
+    @property
+    def _lines(self) -> Lines | None:
+        return self.task.lines(self.settings.trees) if self.usual_care and not self.settings.per_action else None
+
+    def _tune(self, targets: Floats, rng: np.random.Generator) -> Tuning:
+        return tune(self.task, targets, self._usual, self._lines, rng, self.settings.min_samples_split)
+
+    def first_tuning(self, rng: np.random.Generator) -> Tuning:
+        """The smoothing that suits one change of action."""
+        return self._tune(self.task.features.outlook(self.task.discount).changes, rng)
 
     def _per_action(self, tuning: Tuning) -> bool:
         sample, wanted = self.task.sample, self.settings.per_action
-        affordable = len(sample.states) * sample.actions * self.settings.trees <= _MOST_LEAF_VISITS
+        affordable = len(sample.states) * sample.actions * self.trees <= _MOST_LEAF_VISITS
         return tuning.noiseless and affordable if wanted is None else wanted
 
-    def iteration(self, start: _Start) -> Iteration:
-        baseline = 0 * start.baseline if self._per_action(start.tuning) else start.baseline
-        return Iteration(self.task.data, self.task.discount, start.process, baseline, self.settings.hold)
+    def iteration(self, tuning: Tuning) -> Iteration:
+        task, (process, baseline, _) = self.task, self.task.features.outlook(self.task.discount)
+        # Without a baseline the noise says nothing of how far the values have yet to go.
+        baseline, noise = (0 * baseline, 0.0) if self._per_action(tuning) else (baseline, tuning.noise)
+        return Iteration(task.data, task.discount, process, baseline, self.settings.hold, noise)
 
-    def forest(self, tuning: Tuning, trees: int, rng: np.random.Generator, targets: Floats) -> FrozenForest:
-        sample, share = self.task.sample, self.settings.max_features
+    def forest(self, tuning: Tuning, trees: int, rng: np.random.Generator, targets: Floats) -> Regression:
+        sample, share = self.task.balanced(), self.settings.max_features
         if self._per_action(tuning):
-            size = self.settings.min_samples_split or 2
-            return FrozenForest.per_action(sample, targets, size, self.settings.trees, share, rng)
-        return FrozenForest.shared(sample, targets, tuning.layers, trees, share, rng, self.task.kinships)
+            # Nothing is averaged in these leaves, so a large table needs as many trees as a small one.
+            count = trees * (self.settings.trees or TREES) // self.trees
+            return FrozenForest.per_action(sample, targets, self.settings.min_samples_split or 2, count, share, rng)
+        forest = FrozenForest.shared(sample, targets, tuning.layers, trees, share, rng, self.task.kinships)
+        return Blend(forest, lines, tuning.line) if tuning.line and (lines := self._lines) else forest
 
     def caution(self, tuning: Tuning, errors: float | None) -> Caution:
         margin, rarest = float(errors or 0) * tuning.noise**0.5, self.settings.min_probability
         return Caution.usual(margin, self.task.sample.actions) if rarest is None else Caution(margin, float(rarest))
 
-    def choice(self, tuning: Tuning, errors: float | None, forest: FrozenForest) -> Choice:
+    def choice(self, tuning: Tuning, errors: float | None, forest: Regression) -> Choice:
         task, usual = self.task, self._usual
         if self.usual_care is None or usual is None:
             return Choice.greedy(task.permitted)
@@ -149,7 +151,7 @@ class _Fit:
             usual = self.usual_care.probabilities(task.sample.states, task.permitted)
         return self.caution(tuning, errors).choice(usual, forest.variance)
 
-    def may_change(self, tuning: Tuning, start: _Start) -> bool:
+    def may_change(self, tuning: Tuning) -> bool:
         """Whether there is evidence of effects, or else enough to show that acting on faint ones is safe.
 
         Acting on noise does harm if clinicians' favourite actions are the better ones. That is a single question,
@@ -157,21 +159,22 @@ class _Fit:
         """
         if tuning.evidence >= _ENOUGH_EVIDENCE:
             return True
-        if self._usual is None or self.task.data.patients < MANY_PATIENTS:
+        if (usual := self._usual) is None or self.task.data.patients < MANY_PATIENTS:
             return False
-        sample, changes = self.task.sample, start.process.relative_to(start.baseline).reward
-        favour = self._usual[sample.state, sample.action] - np.sum(self._usual**2, axis=1)[sample.state]
+        sample, changes = self.task.sample, self.task.features.outlook(self.task.discount).changes
+        favour = usual[sample.state, sample.action] - np.einsum("sa,sa->s", usual, usual)[sample.state]
         return agreement(favour - favour.mean(), changes - changes.mean()) < 2
 
-    def grown(self, start: _Start, rng: np.random.Generator) -> tuple[Iteration, Tuning, FrozenForest, Floats]:
+    def grown(self, tuning: Tuning, rng: np.random.Generator) -> tuple[Iteration, Tuning, Regression, Floats]:
         """The trees to freeze, and the targets that they were grown on."""
-        task, settings, run, tuning = self.task, self.settings, self.iteration(start), start.tuning
+        task, run = self.task, self.iteration(tuning)
         # The early forests only shape the targets that the last one is grown on, so they can be small.
-        grow = partial(self.forest, tuning, 1 + settings.trees // 5, rng)
-        targets = run.regrown(grow, partial(self.choice, tuning, _CAUTION), settings.iterations)
-        if not self._per_action(tuning):
+        grow = partial(self.forest, tuning, 1 + self.trees // 5, rng)
+        targets = run.regrown(grow, partial(self.choice, tuning, _CAUTION), self.settings.iterations)
+        if not self._per_action(tuning) and (run.hold > 1 or moved(run.process.reward, targets, run.noise)):
             # The improved policy has its own prognosis, and may want another smoothing.
             shift = held_out_means(task.sample, targets, task.folds, rng)
-            run, targets = replace(run, baseline=run.baseline + shift), targets - shift[task.sample.state]
-            tuning = replace(tune(task, targets, self._usual, rng, settings.min_samples_split), noiseless=False)
-        return run, tuning, self.forest(tuning, settings.trees, rng, targets), targets
+            targets = targets - shift[task.sample.state]
+            tuning = replace(self._tune(targets, rng), noiseless=False)
+            run = replace(run, baseline=run.baseline + shift, noise=tuning.noise)
+        return run, tuning, self.forest(tuning, self.trees, rng, targets), targets

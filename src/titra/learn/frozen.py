@@ -10,7 +10,9 @@ from titra.arrays import Floats, Integers
 from titra.forest.trees import Trees
 from titra.learn.improvement import Layer
 from titra.learn.neighbours import Neighbours, Sample, shrunk_means
-from titra.learn.tuning import NO_SHRINKAGE, Smoothing
+from titra.learn.network import Scaler
+from titra.learn.slopes import Lines, Slopes
+from titra.learn.tuning import NO_SHRINKAGE, Line, Smoothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,3 +119,39 @@ class FrozenForest:
     def layers(self, targets: Floats) -> tuple[Layer, ...]:
         table = np.hstack([self.near.table(self._parts(targets)[1]), self.near.table()], dtype=np.float32)
         return (*(self.coarser.layers(targets) if self.coarser else ()), Layer(self.trees, table, self.shrinkage))
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """A forest and straight lines, each counting for its share of what actions add to usual care."""
+
+    forest: FrozenForest
+    lines: Lines
+    line: Line
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        return self.lines.inverse(self.line.penalty)
+
+    @cached_property
+    def _line_variance(self) -> Floats:
+        return self.line.share**2 * self.lines.variance(self._inverse)
+
+    @property
+    def variance(self) -> Floats:
+        return self.line.forest_share**2 * self.forest.variance + (1 - self.lines.usual) ** 2 * self._line_variance
+
+    def _weights(self, targets: Floats) -> Floats:
+        return self.line.share * self.lines.weights(targets, self._inverse)
+
+    def fit(self, targets: Floats) -> Floats:
+        """Usual care keeps the value that the forest gives it, since an average cannot run away."""
+        alone = self.forest.fit(targets)
+        q = self.line.forest_share * alone + self.lines.effects(self._weights(targets))
+        return q + np.einsum("sa,sa->s", self.lines.usual, alone - q)[:, None]
+
+    def layers(self, targets: Floats) -> tuple[Layer, ...]:
+        return self.forest.layers(targets)
+
+    def slopes(self, targets: Floats, scaler: Scaler) -> Slopes:
+        return Slopes(scaler, self._weights(targets), self._line_variance, self.line.forest_share)

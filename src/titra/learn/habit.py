@@ -10,7 +10,7 @@ from titra.learn.history import previous_actions
 from titra.learn.neighbours import Sample
 from titra.parallel import parallel_map
 
-_MOST_ROWS, _FEWEST_ROWS = 8_000, 50
+_MOST_ROWS, _FEWEST_ROWS = 3_000, 50
 # Of the held-out log loss: in nats, and as a share.
 _LEAST_GAIN, _LEAST_SHARE = 0.02, 0.1
 

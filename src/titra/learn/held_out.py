@@ -12,7 +12,9 @@ from titra.forest.trees import Grown, average, tabulate_rows
 from titra.learn.neighbours import Neighbours, Sample
 
 FOLDS = 5
-_TREES_FOR_A_ROW = 18
+# Of a whole forest's trees, the share that serves each row here.
+_SHARE_OF_TREES = 0.36
+_ROWS_TO_CHOOSE = 30_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +61,7 @@ class HeldOut:
         bags = list(combinations(range(len(members)), (len(members) + 1) // 3 or 1))
         # A lone patient has no others, and is their own.
         serving = np.array([[fold not in bag or len(members) == 1 for bag in bags] for fold in range(len(members))])
-        count = _TREES_FOR_A_ROW // serving[0].sum()
+        count = max(round(_SHARE_OF_TREES * sample.trees() / serving[0].sum()), 1)
         rows = (np.sort(np.concatenate([members[fold] for fold in bag])) for bag in bags)
         grown = [sample.grow_on(bag, target, count, least, rng) for bag in rows]
         leaves = [it.trees.leaves(sample.states) for it in grown]
@@ -96,5 +98,12 @@ def held_out_means(sample: Sample, target: Floats, folds: Integers, rng: np.rand
     widened = sample.with_features((linear - linear.mean()) / (np.ptp(linear) or 1)).merged
     left = target - linear[sample.state, 0]
     held_out = HeldOut.of(widened, left, folds, rng, widened.smallest_node(5))
-    fits = ((table[:, 1] / table[:, 0])[held_out.point] for table in map(held_out.at, held_out.sizes))
-    return linear[:, 0] + sample.state_means(min(fits, key=lambda fit: np.mean((fit - left) ** 2)))
+    some = np.sort(rng.permutation(len(left))[:_ROWS_TO_CHOOSE])
+
+    def fit(forests: HeldOut, size: float) -> Floats:
+        counts, sums = forests.at(size).T
+        return (sums / counts)[forests.point]
+
+    judges = held_out[some]
+    size = min(held_out.sizes, key=lambda size: np.mean((fit(judges, size) - left[some]) ** 2))
+    return linear[:, 0] + sample.state_means(fit(held_out, size))

@@ -1,16 +1,19 @@
 """What an episode's earlier rows say, as a fixed number of columns. One pass over the rows builds them all."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from titra.arrays import Floats, Integers
+from titra.data.trajectories import Trajectories
 from titra.forest.compiling import as_input, kernel
 
 OF_READINGS = FIRST, LAST, LOWEST, HIGHEST, RECENT, MEAN, TWO_AGO, THREE_AGO = range(8)
 OF_TREATMENTS = PREVIOUS, LATELY, TOTAL = range(8, 11)
 UNCHANGED, STEP = 11, 12
+# Those that can be carried on from row to row.
+RUNNING = frozenset(range(STEP + 1)) - {TWO_AGO, THREE_AGO}
 # What the newest row counts for in a recent mean.
 _NEWEST = 0.3
 
@@ -42,9 +45,25 @@ def summarise(summaries: Sequence[Summary], readings: Floats, action: Integers, 
 
     Rows are in order of episode and time, `step` counts them from 0 in each episode, and a missing reading is NaN.
     """
+    return carry_on(summaries, readings, np.roll(action, 1), step, np.zeros((1, 2 * len(summaries))))
+
+
+def carry_on(summaries: Sequence[Summary], readings: Floats, previous: Integers, step: Any, kept: Floats) -> Floats:
+    """As `summarise`, from the action before each row, and two running values `kept` for each summary.
+
+    With one row of `kept`, the rows follow one another. Otherwise each is the next of its own episode, only whether
+    its `step` is 0 counts, and the summaries must be RUNNING ones.
+    """
     kind, of = np.array(summaries, np.intp).reshape(-1, 2).T
-    given = as_input(readings, np.float32), as_input(action, np.intp), as_input(step, np.intp)
-    return _summarise(as_input(kind), as_input(of), *given)
+    given = as_input(readings, np.float32), as_input(previous, np.intp), as_input(step, np.intp)
+    return _summarise(as_input(kind), as_input(of), *given, kept)
+
+
+def changing(readings: Floats, data: Trajectories) -> list[int]:
+    """The columns that change within some episode. The others are their own history."""
+    before, after = readings[:-1], readings[1:]
+    same = (before == after) | (np.isnan(before) & np.isnan(after)) | (data.step[1:, None] == 0)
+    return np.flatnonzero(~same.all(axis=0)).tolist()
 
 
 def previous_actions(action: Integers, step: Integers, actions: int) -> Floats:
@@ -53,9 +72,13 @@ def previous_actions(action: Integers, step: Integers, actions: int) -> Floats:
 
 
 @kernel(error_model="numpy")
-def _summarise(kind: Integers, of: Integers, readings: Floats, action: Integers, step: Integers) -> Floats:
-    out, kept, known = np.empty((len(step), len(kind)), np.float32), np.zeros(len(kind)), np.zeros(len(kind))
+def _summarise(
+    kind: Integers, of: Integers, readings: Floats, previous: Integers, step: Integers, running: Floats
+) -> Floats:
+    out = np.empty((len(step), len(kind)), np.float32)
     for row in range(len(step)):
+        own = running[row if len(running) > 1 else 0]
+        kept, known = own[: len(kind)], own[len(kind) : 2 * len(kind)]
         if step[row] == 0:
             kept[:], known[:] = 0, 0
         for at in range(len(kind)):
@@ -78,15 +101,15 @@ def _summarise(kind: Integers, of: Integers, readings: Floats, action: Integers,
                 out[row, at] = before if kind[at] == LAST and before == before else shown
                 continue
             if step[row]:
-                taken = action[row - 1] == of[at]
+                taken = previous[row] == of[at]
                 if kind[at] == PREVIOUS:
                     kept[at] = taken
                 elif kind[at] == LATELY:
                     kept[at] += (taken - kept[at]) * _NEWEST
                 elif kind[at] == TOTAL:
                     kept[at] += taken
-                elif kind[at] == UNCHANGED and step[row] > 1 and action[row - 1] != action[row - 2]:
-                    kept[at] = 1
+                elif kind[at] == UNCHANGED and previous[row] != known[at]:
+                    kept[at], known[at] = 1, previous[row]
                 else:
                     kept[at] += 1
             out[row, at] = kept[at]

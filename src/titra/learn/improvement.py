@@ -7,9 +7,11 @@ import numpy as np
 
 from titra.arrays import Flags, Floats
 from titra.data.actions import one_hot
+from titra.forest.compiling import as_input, kernel
 from titra.forest.trees import Trees
 from titra.learn.behaviour import BehaviourModel
 from titra.learn.neighbours import shrunk_means
+from titra.learn.slopes import Slopes
 
 MIN_SHARE = 0.1
 
@@ -27,13 +29,25 @@ class Choice:
 
     def values(self, q: Floats) -> Floats:
         """V(s): continuous in Q and never expanding its errors, so frozen sweeps converge."""
-        return np.maximum(np.einsum("sa,sa->s", self.usual, q), (q - self.margin).max(axis=1))
+        return _state_values(*(as_input(part, np.float64) for part in (q, self.usual, self.margin)))
 
     def departures(self, q: Floats, resolution: float) -> tuple[Floats, Flags]:
         """The surest action, one-hot, and whether it beats usual care. Gains up to `resolution` are rounding."""
         assured = q - self.margin
         changes = assured.max(axis=1) > np.einsum("sa,sa->s", self.usual, q) + resolution
         return one_hot(assured.argmax(axis=1), q.shape[1]).astype(float), changes
+
+
+@kernel(error_model="numpy")
+def _state_values(q: Floats, usual: Floats, margin: Floats) -> Floats:
+    values = np.empty(len(q))
+    for state in range(len(q)):
+        mean, best = 0.0, -np.inf
+        for action in range(q.shape[1]):
+            mean += usual[state, action] * q[state, action]
+            best = max(best, q[state, action] - margin[state, action])
+        values[state] = max(mean, best)
+    return values
 
 
 @dataclass(frozen=True)
@@ -77,7 +91,7 @@ class Layer:
 
 @dataclass(frozen=True, eq=False)
 class ActionValues:
-    """A fitted Q function, up to a term that all actions share: the sum of its layers.
+    """A fitted Q function, up to a term that all actions share: the sum of its layers and any `slopes`.
 
     Alone it is greedy. With `usual_care`, as in files of format 1, it imitates clinicians where it sees no gain.
     With `regressors`, those give the values and the layers only their errors.
@@ -88,6 +102,7 @@ class ActionValues:
     caution: Caution
     usual_care: BehaviourModel | None
     regressors: tuple[Any, ...] = ()
+    slopes: Slopes | None = None
 
     def _estimate(self, x: Floats) -> tuple[Floats, Floats]:
         q, variance = np.sum([layer.estimate(x) for layer in self.layers], axis=0)
@@ -95,6 +110,9 @@ class ActionValues:
 
     def departures(self, x: Floats, usual: Floats) -> tuple[Floats, Flags]:
         q, variance = self._estimate(x)
+        if slopes := self.slopes:
+            q = q * slopes.forest_share + slopes.effects(x, usual)
+            variance = variance * slopes.forest_share**2 + (1 - usual) ** 2 * slopes.variance
         return self.caution.choice(usual, variance).departures(q, self.resolution)
 
     def probabilities(self, x: Floats, allowed: Flags) -> Floats:

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,11 +12,20 @@ from titra.arrays import Flags, Floats, Integers
 from titra.data.trajectories import Trajectories
 from titra.errors import ConvergenceWarning, SettingError
 from titra.learn.bellman import Transitions, settle
-from titra.learn.frozen import FrozenForest
+from titra.learn.frozen import Blend, FrozenForest
 from titra.learn.improvement import Choice
 from titra.progress import stage
 
 TOLERANCE = 1e-6
+# Of the noise in the targets: a change that is not worth another sweep, and one that is worth new trees.
+_SLIGHT, _MATERIAL = 0.01, 0.25
+
+Regression: TypeAlias = FrozenForest | Blend
+
+
+def moved(before: Floats, after: Floats, noise: float) -> bool:
+    """Whether trees that suit the targets `before` may no longer suit them, given the variance of their noise."""
+    return bool(np.var(after - before) >= _MATERIAL**2 * noise)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +37,7 @@ class Iteration:
     whole: Transitions
     baseline: Floats
     hold: int
+    noise: float = 0.0
 
     @cached_property
     def process(self) -> Transitions:
@@ -57,28 +67,27 @@ class Iteration:
         return targets
 
     def regrown(
-        self,
-        grow: Callable[[Floats], FrozenForest],
-        choose: Callable[[FrozenForest], Choice],
-        iterations: int,
+        self, grow: Callable[[Floats], Regression], choose: Callable[[Regression], Choice], iterations: int
     ) -> Floats:
         """Bellman steps on trees that follow the targets. Those move most at first, so the gaps double."""
         regrowths = {iterations >> halvings for halvings in range(1, iterations.bit_length() - 1)}
-        targets = self.process.reward
+        targets = shaping = self.process.reward
         with stage("Fitted Q iteration", iterations) as advance:
             for iteration in range(iterations):
-                if iteration == 0 or iteration in regrowths:
-                    forest = grow(targets)
+                if iteration == 0 or (iteration in regrowths and moved(shaping, targets, self.noise)):
+                    forest = grow(shaping := targets)
                     choice, settled = choose(forest), False
                 if not settled:
                     before, targets = targets, self.sweep(forest.fit, choice, targets)
-                    settled = np.abs(targets - before).max() <= 1e-3 * np.abs(targets).max()
+                    slight = max(1e-3 * np.abs(targets).max(), 3 * _SLIGHT * self.noise**0.5)
+                    settled = np.abs(targets - before).max() <= slight
                 advance()
         return targets
 
-    def settled(self, forest: FrozenForest, choice: Choice, targets: Floats) -> Floats:
+    def settled(self, forest: Regression, choice: Choice, targets: Floats) -> Floats:
+        tolerance = max(TOLERANCE, _SLIGHT * self.noise**0.5 / (np.abs(targets).max() or 1))
         with stage("Sweeping the frozen trees"):
-            targets, settled = settle(partial(self.sweep, forest.fit, choice), targets, TOLERANCE)
+            targets, settled = settle(partial(self.sweep, forest.fit, choice), targets, tolerance)
         if not settled:
             message = "The values did not settle. Some course of action may never end: use a discount below 1."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)

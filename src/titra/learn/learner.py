@@ -1,36 +1,36 @@
 """What every learner shares: frozen settings go in, and a fitted Policy comes out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, TypeVar
-from zlib import crc32
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from titra.arrays import Flags, Floats, Integers
+from titra.arrays import Floats
+from titra.data.actions import one_hot
 from titra.data.encoding import Encoder
 from titra.data.timing import Schedule
 from titra.data.trajectories import Trajectories, require_discount, require_trajectories
 from titra.errors import SettingError, require_whole
-from titra.learn.behaviour import BehaviourModel, Calibration
+from titra.learn.behaviour import BehaviourModel
 from titra.learn.deferring import Deferring, Rule
 from titra.learn.fingerprints import Fingerprints
 from titra.learn.habit import previous_action_matters
 from titra.learn.held_out import FOLDS
-from titra.learn.history import previous_actions
-from titra.learn.kinship import kinships
+from titra.learn.memory import Memory
 from titra.learn.neighbours import Sample
 from titra.learn.policy import Policy, with_restrictions
+from titra.learn.remembering import helpful_summaries
 from titra.learn.requirement import Requirement
 from titra.learn.scope import Scope
+from titra.learn.task import Features, Task
 from titra.parallel import workers
-from titra.progress import show_progress, stage
+from titra.progress import show_progress
 
-Made = TypeVar("Made")
-
-TREES = 50
+# With fewer rows, a recurrent network does no better than the fixed summaries.
+_ROWS_TO_LEARN_A_SUMMARY = 40_000
 
 
 class Origin(NamedTuple):
@@ -46,57 +46,16 @@ class Origin(NamedTuple):
         return cls(encoder, Fingerprints.of(data, x), Scope.of(data, encoder, x), Schedule.of(data))
 
 
-@dataclass(frozen=True, eq=False)
-class Task:
-    """Data made ready for a learner."""
-
-    data: Trajectories
-    sample: Sample
-    discount: float
-    folds: Integers
-    rng: np.random.Generator
-    seed: int = 0
-    made: dict[object, Any] = field(default_factory=dict)
-    requirement: Requirement | None = None
-
-    def shared(self, key: tuple[object, ...], make: Callable[[np.random.Generator], Made]) -> Made:
-        """A step that learners of one seed have in common. Its own random stream makes it the same for whoever asks."""
-        if key not in self.made:
-            self.made[key] = make(np.random.default_rng([self.seed, crc32(str(key[0]).encode())]))
-        return self.made[key]
-
-    @cached_property
-    def allowed(self) -> Flags:
-        """For each distinct state."""
-        allowed = np.empty((len(self.sample.states), self.sample.actions), bool)
-        allowed[self.sample.state] = self.data.allowed
-        return allowed
-
-    @cached_property
-    def permitted(self) -> Flags:
-        """Those of the allowed actions that the policy may take."""
-        return self.requirement.within(self.sample.states, self.allowed).actions if self.requirement else self.allowed
-
-    @cached_property
-    def kinships(self) -> list[Floats]:
-        return kinships(self.data)
-
-    def behaviour(self, trees: int) -> BehaviourModel:
-        def model(rng: np.random.Generator) -> BehaviourModel:
-            return Calibration.fit(self.sample, self.data.allowed, self.folds, rng).model(self.sample, trees, rng)
-
-        with stage("Modelling usual care"):
-            return self.shared(("usual care", trees), model)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Learner(ABC):
-    """With `history` "auto", the policy also sees the previous action, if clinicians go by it and the row lacks it.
+    """With `history` "auto", the policy also sees as much of the earlier rows as held-out patients show to help.
 
     `require` is a SQL condition on the row and the action that all of the policy's advice must meet.
     """
 
     method: ClassVar[str]
+    # A learner that never looks at outcomes has no use for what foretells them.
+    sees_outcomes: ClassVar[bool] = True
 
     discount: float | None = None
     seed: int = 0
@@ -165,34 +124,70 @@ class Prepared:
         require_trajectories(data)
         self._data, encoder, self._made = data, Encoder.fit(data), dict[object, dict[object, Any]]()
         x = encoder.encode_all(data)
-        self._rows = Sample.of(with_restrictions(x, data.allowed, _restricted(data)), data.action, len(data.actions))
-        self._origin = Origin.of(data, encoder, x)
+        self._rows = self._features(with_restrictions(x, data.allowed, _restricted(data)))
+        self._origin, self._remembering = Origin.of(data, encoder, x), dict[float, Features]()
+
+    def _features(self, x: Floats, *, previous: bool = False, memory: Memory | None = None) -> Features:
+        """The rows `x`, then the previous action, then what the `memory` recalls."""
+        data, parts = self._data, [x]
+        if previous:
+            parts.append(one_hot(data.previous_action, len(data.actions)))
+        if memory:
+            parts.append(memory.recall(x[:, : self._origin.encoder.width], data.previous_action, data.step))
+        x = np.hstack(parts, dtype=np.float32) if previous else x
+        return Features(data, Sample.of(x, data.action, len(data.actions)), previous, memory)
+
+    @property
+    def _x(self) -> Floats:
+        rows = self._rows.sample
+        return rows.states if rows.one_to_one else rows.states[rows.state]
 
     @cached_property
-    def _with_previous(self) -> Sample | None:
-        data, rows = self._data, self._rows
-        x = rows.states if rows.one_to_one else rows.states[rows.state]
-        if not previous_action_matters(data, x):
-            return None
-        return Sample.of(
-            np.hstack([x, previous_actions(data.action, data.step, rows.actions)]), data.action, rows.actions
-        )
+    def _habitual(self) -> Features:
+        return self._features(self._x, previous=True) if previous_action_matters(self._data, self._x) else self._rows
 
-    def _remembers(self, learner: Learner) -> bool:
-        return learner.history == "auto" and self._with_previous is not None
+    def _with_memory(self, discount: float) -> Features:
+        encoded = self._x[:, : self._origin.encoder.width]
+        if not (summaries := helpful_summaries(self._habitual, encoded, discount)):
+            return self._habitual
+        fixed = self._features(self._x, previous=True, memory=Memory(summaries))
+        if len(self._data) < _ROWS_TO_LEARN_A_SUMMARY:
+            return fixed
+        from titra.learn.recurrent import helpful_network
+
+        network = helpful_network(self._task(fixed, discount, 0), encoded)
+        return self._features(self._x, previous=True, memory=Memory(summaries, network)) if network else fixed
+
+    def features(self, learner: Learner) -> Features:
+        if learner.history == "none":
+            return self._rows
+        if not learner.sees_outcomes:
+            return self._habitual
+        if (discount := self._data.discount(learner.discount)) not in self._remembering:
+            self._remembering[discount] = self._with_memory(discount)
+        return self._remembering[discount]
+
+    def _task(self, features: Features, discount: float, seed: int, required: Requirement | None = None) -> Task:
+        rng, made = (
+            np.random.default_rng(seed),
+            self._made.setdefault((seed, discount, features, required and required.text), {}),
+        )
+        return Task(features, discount, self._data.folds(FOLDS, rng), rng, seed, made, required)
 
     def task(self, learner: Learner) -> Task:
-        discount, rng = self._data.discount(learner.discount), np.random.default_rng(learner.seed)
-        sample = (self._remembers(learner) and self._with_previous) or self._rows
-        made = self._made.setdefault((learner.seed, discount, sample, learner.require), {})
         requirement = learner.requirement(self._data, self._origin.encoder)
-        return Task(self._data, sample, discount, self._data.folds(FOLDS, rng), rng, learner.seed, made, requirement)
+        return self._task(self.features(learner), self._data.discount(learner.discount), learner.seed, requirement)
 
     def policy(self, learner: Learner, rule: Rule | None = None) -> Policy:
         """The learner's policy. It is learned here, unless its `rule` is given."""
         task = self.task(learner)
-        policy = learner.policy(self._data, self._origin, learner.guarded(task, rule or learner.learn(task)))
-        return replace(policy, needs_previous=self._remembers(learner))
+        rule = learner.guarded(task, rule or learner.learn(task))
+        if task.features.memory and isinstance(rule, Deferring) and rule.proposer is None:
+            # A policy that never decides has nothing to remember.
+            task = self._task(self._habitual, task.discount, task.seed, task.requirement)
+            rule = Deferring(task.behaviour(None))
+        policy = learner.policy(self._data, self._origin, rule)
+        return replace(policy, needs_previous=task.features.needs_previous, memory=task.features.memory)
 
 
 def fit_together(learners: Sequence[Learner], data: Trajectories) -> list[Policy]:
@@ -215,11 +210,12 @@ def _plain(value: object) -> object:
 
 @dataclass(frozen=True, kw_only=True)
 class ForestLearner(Learner):
-    trees: int = TREES
+    trees: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_whole("trees", self.trees, 1, 10_000)
+        if self.trees is not None:
+            require_whole("trees", self.trees, 1, 10_000)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -227,6 +223,7 @@ class Cloning(ForestLearner):
     """Behaviour cloning: a policy that takes each action as often as clinicians did in such a state."""
 
     method: ClassVar[str] = "cloning"
+    sees_outcomes: ClassVar[bool] = False
 
     def learn(self, task: Task) -> BehaviourModel:
         return task.behaviour(self.trees)
@@ -237,6 +234,7 @@ class Deferral(ForestLearner):
     """A policy that leaves every decision to the clinician. Unlike a clone, it is worth just what usual care is."""
 
     method: ClassVar[str] = "defer"
+    sees_outcomes: ClassVar[bool] = False
 
     def learn(self, task: Task) -> Deferring:
         return Deferring(task.behaviour(self.trees))

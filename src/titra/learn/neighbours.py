@@ -17,9 +17,11 @@ from titra.forest.growing import Rules
 from titra.forest.trees import Grown, Trees, average, grow, tabulate, tabulate_rows
 from titra.learn.linear import held_out_linear
 
-_CELLS_A_TREE = 100_000
+_CELLS_A_TREE, _LEAVES_A_TREE = 100_000, 2_500
+# Up to so many distinct states a forest has all its trees. Larger leaves then need fewer.
+TREES, _FEWEST_TREES, _FEW_STATES = 50, 20, 10_000
 # Cuts are as good from this many rows, as long as the smallest node that is split keeps a handful.
-_ENOUGH_TO_GROW, _ENOUGH_IN_A_NODE = 50_000, 12
+_ENOUGH_TO_GROW, _ENOUGH_IN_A_NODE = 12_000, 6
 _TREES_A_DRAW = 5
 
 
@@ -32,12 +34,16 @@ def examples(codes: Integers) -> Integers:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Rows as a state and an action. Equal states are stored once, so discrete data cost what is distinct."""
+    """Rows as a state and an action. Equal states are stored once, so discrete data cost what is distinct.
+
+    A row counts for its `weight`, if there is one.
+    """
 
     states: Floats
     state: Integers
     action: Integers
     actions: int
+    weight: Floats | None = None
 
     @classmethod
     def of(cls, x: Floats, action: Integers, actions: int) -> "Sample":
@@ -58,7 +64,8 @@ class Sample:
         return len(self.state) == len(self.states) and self._distinct
 
     def __getitem__(self, rows: Flags | Integers) -> "Sample":
-        return replace(self, state=self.state[rows], action=self.action[rows])
+        weight = None if self.weight is None else self.weight[rows]
+        return replace(self, state=self.state[rows], action=self.action[rows], weight=weight)
 
     def regrouped(self, action: Integers | Flags, actions: int) -> "Sample":
         return replace(self, action=action.astype(np.intp), actions=actions)
@@ -76,11 +83,22 @@ class Sample:
         cell, pairs = pd.factorize(self.state * self.actions + self.action)
         return cell, pairs // self.actions, pairs % self.actions
 
+    def totals(self, values: Floats | None = None) -> Floats:
+        """For each of the `cells`, the sum of its rows' `values`, or without them its count of rows."""
+        if self.weight is not None:
+            values = self.weight if values is None else values * self.weight
+        return np.bincount(self.cells[0], values).astype(float, copy=False)
+
     def smallest_node(self, least: int) -> int:
         """`least`, or more where a tree's table of leaves by actions would otherwise outgrow the cache."""
         if len(self.states) * self.actions <= _CELLS_A_TREE:
             return least
-        return max(least, 2 * len(self.state) * self.actions // _CELLS_A_TREE)
+        many = len(self.state) // _LEAVES_A_TREE * (len(self.states) > _CELLS_A_TREE)
+        return max(least, many, 2 * len(self.state) * self.actions // _CELLS_A_TREE)
+
+    def trees(self, wanted: int | None = None) -> int:
+        """The number `wanted`, or else the usual one for a forest on so many states."""
+        return wanted or int(np.clip(TREES * (_FEW_STATES / len(self.states)) ** 0.5, _FEWEST_TREES, TREES))
 
     def state_means(self, values: Floats) -> Floats:
         return np.bincount(self.state, values) / np.bincount(self.state)
@@ -123,12 +141,13 @@ class Sample:
         return grown._replace(seams=grown.seams / kept)
 
     def _grow(self, target: Floats | None, trees: int, size: float, rng: np.random.Generator, share: float) -> Grown:
-        cell, state, action = self.cells
-        count = np.bincount(cell).astype(float)
-        means = np.ones(len(count)) if target is None else np.bincount(cell, target) / count
+        (_, state, action), count = self.cells, self.totals()
+        means = np.ones(len(count)) if target is None else self.totals(target) / count
         tried = max(1, int(share * self.states.shape[1]))
         # A node whose targets agree now may not agree after more sweeps, so purity is no reason to stop.
-        rules = Rules(tried, 2, float(size), 1, len(count), stop_when_pure=False, classify=target is None)
+        rules = Rules(
+            tried, 2, float(size), 1, len(count), stop_when_pure=False, classify=target is None, balanced=True
+        )
         return grow(self.states[state], means, count, trees, rules, rng, action)
 
 
@@ -161,8 +180,7 @@ class Neighbours:
 
     def table(self, values: Floats | None = None) -> Floats:
         """[leaves, actions]: the sum of the rows' `values`, or without them the count of rows."""
-        cell, state, action = self.sample.cells
-        totals = np.bincount(cell, values).astype(float, copy=False)
+        (_, state, action), totals = self.sample.cells, self.sample.totals(values)
         return tabulate(self.leaves, state, action, totals, (self.leaf_count, self.sample.actions))
 
     def sums(self, values: Floats | None = None) -> Floats:

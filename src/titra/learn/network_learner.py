@@ -10,9 +10,10 @@ import numpy as np
 from titra.errors import SettingError, require_whole
 from titra.learn.deferring import Deferring, Rule
 from titra.learn.improvement import Caution
-from titra.learn.learner import TREES, Learner, Task
+from titra.learn.learner import Learner
 from titra.learn.network import Scaler
 from titra.learn.replay import Replay
+from titra.learn.task import Task
 
 if TYPE_CHECKING:
     from titra.learn.descent import Descent
@@ -30,9 +31,10 @@ def layer_sizes(hidden: int | Sequence[int], name: str = "hidden") -> tuple[int,
 
 def prepare(task: Task) -> tuple[Scaler, Replay]:
     """The same for every seed, so that runs can share them."""
-    x, rng = task.sample.states[task.sample.state], np.random.default_rng(0)
-    scaler = Scaler.fit(x, task.data.row_patient)
-    replay = Replay.of(task.data, task.sample, task.discount, scaler(x), rng)
+    scaler, sample = task.features.scaler, task.balanced()
+    inputs = scaler(sample.states)
+    inputs = inputs if sample.one_to_one else inputs[sample.state]
+    replay = Replay.of(task.data, sample, task.discount, inputs, np.random.default_rng(0))
     return scaler, replace(replay, permitted=task.permitted[task.sample.state]) if task.requirement else replay
 
 
@@ -76,7 +78,7 @@ class NetworkLearner(Learner):
     def guarded(self, task: Task, rule: Rule) -> Rule:
         if not self.supported:
             return rule
-        return Deferring(task.behaviour(TREES), rule, Caution.usual(0.0, task.sample.actions))
+        return Deferring(task.behaviour(None), rule, Caution.usual(0.0, task.sample.actions))
 
     @property
     def run(self) -> tuple[int, float]:

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +19,7 @@ from titra.data.earlier import earlier_actions
 from titra.data.encoding import Encoder
 from titra.data.files import load_table
 from titra.data.names import Label, listing
-from titra.data.ordering import put_in_order, steps
+from titra.data.ordering import Order, put_in_order, steps
 from titra.data.rows import RowReader, array_names, layout_and_values, named_columns
 from titra.data.table import Table
 from titra.data.timing import Schedule
@@ -28,13 +28,19 @@ from titra.display import card
 from titra.errors import DataWarning, SettingError, TableError, require_whole
 from titra.learn.behaviour import BehaviourModel
 from titra.learn.deferring import Decisions, Deferring, Rule, decisions_of, hold
+from titra.learn.episode import Episode
 from titra.learn.fingerprints import Fingerprints
+from titra.learn.memory import Memory
 from titra.learn.requirement import Requirement
 from titra.learn.scope import Scope, allowed_shifts
 
 MAX_HOLD = 1_000
 _CELLS_AT_ONCE = 1 << 22
-_NEEDS_PREVIOUS = "This policy goes by the previous action, as its clinicians did."
+_NEEDS_PREVIOUS = "This policy goes by the previous action."
+_NEEDS_HISTORY = (
+    "This policy goes by an episode's earlier rows. Give `recommend` a table with them, or advise row after row with "
+    "`policy.start_episode()`. Learn with history='none' for a policy that needs one row."
+)
 
 
 class Advice(NamedTuple):
@@ -76,6 +82,7 @@ class Policy:
     rule: Rule
     seen: Fingerprints
     needs_previous: bool = False
+    memory: Memory | None = None
     scope: Scope | None = None
     schedule: Schedule | None = None
     regimen: Regimen | None = None
@@ -88,7 +95,7 @@ class Policy:
         return f"<Policy: {self.method}, {len(self.actions)} actions, {len(self.columns)} state columns>"
 
     def _repr_html_(self) -> str:
-        previous = ", and the previous action" * self.needs_previous
+        previous = ", and the earlier rows" if self.memory else ", and the previous action" * self.needs_previous
         facts = {
             "Actions": listing([str(label) for label in self.actions]),
             "State": listing(self.columns) + ", and the step number" * self.encoder.step + previous,
@@ -100,6 +107,10 @@ class Policy:
     @property
     def columns(self) -> list[str]:
         return [column.name for column in self.encoder.columns]
+
+    @property
+    def needs_history(self) -> bool:
+        return self.memory is not None
 
     @property
     def always_defers(self) -> bool:
@@ -117,10 +128,13 @@ class Policy:
             return "It leaves every decision to the clinician."
         return "It only imitates usual care." * self.follows_usual_care
 
-    def decisions(self, x: Floats, allowed: Flags, previous: Integers | None = None) -> Decisions:
+    def decisions(
+        self, x: Floats, allowed: Flags, previous: Integers | None = None, recalled: Floats | None = None
+    ) -> Decisions:
         """Fresh decisions for encoded states. `previous` holds places in `actions`, or -1 on an episode's first row.
 
         The policy defers outside its scope, and after an action that it never saw, given as any other number.
+        `recalled` holds the features of its `memory`.
         """
         unknown = self.scope.outside(x) if self.scope else np.zeros(len(x), bool)
         x, batch = with_restrictions(x, allowed, self.restricted), _CELLS_AT_ONCE // len(self.actions)
@@ -131,6 +145,10 @@ class Policy:
             if previous is None:
                 raise SettingError(f"{_NEEDS_PREVIOUS} Give `previous`, or learn with history='none'.")
             x, unknown = np.hstack([x, one_hot(previous, len(self.actions))]), unknown | (previous >= len(self.actions))
+        if self.memory:
+            if recalled is None:
+                raise SettingError(_NEEDS_HISTORY)
+            x = np.hstack([x, recalled])
         if len(x) <= batch:
             probabilities, defers = decisions_of(self.rule, x, allowed)
         else:
@@ -199,26 +217,14 @@ class Policy:
         A policy that `needs_previous` reads the earlier rows' `action` column, cut at `bins` if it holds doses.
         One that was learned with doses or several treatments reads their columns, and adds its advice for each.
         """
-        texts = [episode, time, *(column.name for column in self.encoder.columns if column.levels is not None)]
-        texts += [it.name for it in self.regimen.parts if it.edges is None] if self.regimen else []
-        source = load_table(table, episode, texts=texts + [action] * (self.needs_previous and bins is None))
-        order = put_in_order(source, episode, time)
-        step, previous = steps(order.offsets), None
-        x, allowed = self._states(source, order.rows, step)
-        staged = self.checked_steps(x, order.time, order.offsets, source.source, allow_shift, whole=self.hold > 1)
-        if self.encoder.step:
-            x[:, -1] = staged
-        outside = self._outside(x, source.source, stacklevel=3)
-        if self.needs_previous:
-            remedy = f"{_NEEDS_PREVIOUS} Give each episode's earlier rows, with their actions."
-            name = source.require(self.regimen.names[0] if self.regimen else action, remedy)
-            previous = earlier_actions(source, name, self.regimen or bins, order.rows, step, self.actions)
-        probabilities, defers = fresh = self.decisions(x, allowed, previous)
+        source, order, x, allowed, previous, recalled = self._read(table, episode, time, action, bins, allow_shift)
+        step, outside = steps(order.offsets), self._outside(x, source.source, stacklevel=3)
+        probabilities, defers = fresh = self.decisions(x, allowed, previous, recalled)
         proposed = ~defers
         decided = hold(fresh, allowed, step % self.hold)
         if (left := defers & proposed).any():
-            before = None if previous is None else previous[left]
-            probabilities[left] = self._when_deferring.decisions(x[left], allowed[left], before).probabilities
+            given = (None if part is None else part[left] for part in (previous, recalled))
+            probabilities[left] = self._when_deferring.decisions(x[left], allowed[left], *given).probabilities
         advice = pd.DataFrame(
             {
                 "episode": cells.verbatim(source, order.episode_column).array[order.rows],
@@ -239,6 +245,65 @@ class Policy:
             advice.index = table.index[source.row_numbers[order.rows]]
         return advice
 
+    def history(
+        self,
+        table: Any,
+        *,
+        episode: str = "episode",
+        time: str = "time",
+        action: str = "action",
+        bins: Sequence[float] | None = None,
+        allow_shift: str | Sequence[str] = (),
+    ) -> Floats:
+        """What the policy recalls at each row, as the ``history`` input of its ONNX model takes it.
+
+        Parameters
+        ----------
+        table, episode, time, action, bins, allow_shift
+            As for `recommend`.
+
+        Returns
+        -------
+        numpy.ndarray
+            Rows by features, in the order of `recommend`'s advice. It has no columns unless the policy `needs_history`.
+        """
+        read = self._read(table, episode, time, action, bins, allow_shift)
+        return (read.x[:, :0] if read.recalled is None else read.recalled).astype(float)
+
+    def _read(
+        self,
+        table: Any,
+        episode: str,
+        time: str,
+        action: str,
+        bins: Sequence[float] | None,
+        allow_shift: str | Sequence[str],
+    ) -> "_Read":
+        texts = [episode, time, *(column.name for column in self.encoder.columns if column.levels is not None)]
+        texts += [it.name for it in self.regimen.parts if it.edges is None] if self.regimen else []
+        source = load_table(table, episode, texts=texts + [action] * (self.needs_previous and bins is None))
+        order = put_in_order(source, episode, time)
+        x, allowed = self._states(source, order.rows, step := steps(order.offsets), stacklevel=5)
+        staged = self.checked_steps(x, order.time, order.offsets, source.source, allow_shift, whole=self.hold > 1)
+        if self.encoder.step:
+            x[:, -1] = staged
+        if not self.needs_previous:
+            return _Read(source, order, x, allowed, None, None)
+        remedy = "This policy goes by earlier treatment. Give each episode's earlier rows, with their actions."
+        name = source.require(self.regimen.names[0] if self.regimen else action, remedy)
+        previous = earlier_actions(source, name, self.regimen or bins, order.rows, step, self.actions)
+        return _Read(source, order, x, allowed, previous, self.memory and self.memory.recall(x, previous, step))
+
+    def start_episode(self) -> Episode:
+        """Begin to advise on one patient, row after row.
+
+        Returns
+        -------
+        Episode
+            It remembers the earlier rows, counts the steps and keeps to the policy's `hold`.
+        """
+        return Episode(self)
+
     def advise(
         self,
         row: Any,
@@ -255,6 +320,24 @@ class Policy:
         Between scheduled decisions that action is held, unless the advice for that row was `deferred`. `allowed` is
         True or False for each of `actions`.
         """
+        if self.memory and step != 0:
+            raise SettingError(_NEEDS_HISTORY)
+
+        def recall(x: Floats) -> Floats | None:
+            return self.memory and self.memory.advance(self.memory.blank(1), x, np.array([-1]))
+
+        return self.advise_recalling(recall, row, step, previous, allowed, deferred)
+
+    def advise_recalling(
+        self,
+        recall: Callable[[Floats], Floats | None],
+        row: Any,
+        step: int | None,
+        previous: Label | None,
+        allowed: Any,
+        deferred: bool,
+    ) -> Advice:
+        """`advise`, where `recall` takes the encoded row to the features of the memory."""
         self._require_step(step)
         if step is None and previous is not None and self.hold > 1:
             raise SettingError("Give `step` with `previous`: it says whether a decision is due.")
@@ -268,7 +351,7 @@ class Policy:
             reader = self._readers[key] = RowReader(self.encoder, self.actions, names)
         x, possible = reader.read(values, step)
         if allowed is None:
-            self._warn_of_absent_flags(reader.flags, "The state", stacklevel=3)
+            self._warn_of_absent_flags(reader.flags, "The state", stacklevel=4)
         elif (allowed := np.asarray(allowed)).dtype == bool and allowed.shape == (len(self.actions),):
             possible &= allowed
         else:
@@ -277,14 +360,15 @@ class Policy:
             raise TableError("No action of the policy is allowed in this state. Allow at least one.")
 
         due, before = bool(step % self.hold == 0), self.places([previous]) if self.needs_previous else None
+        recalled = recall(x)
         # The action of advice that defers is None, so passing that on keeps the deferral.
         if not due and (deferred or (previous is None and isinstance(self.rule, Deferring))):
-            usual = self._when_deferring.decisions(x, possible, before).probabilities[0]
+            usual = self._when_deferring.decisions(x, possible, before, recalled).probabilities[0]
             return Advice(None, dict(zip(self.actions, usual.tolist(), strict=True)), False)
         if decided := due or not possible[0, held := self._held(previous, step)]:
-            (chances,), (defers,) = self.decisions(x, possible, before)
+            (chances,), (defers,) = self.decisions(x, possible, before, recalled)
             if defers:
-                self._outside(x, "The state", stacklevel=3)
+                self._outside(x, "The state", stacklevel=4)
         else:
             chances, defers = (np.arange(len(self.actions)) == held).astype(float), False
         action = None if defers else self.actions[chances.argmax()]
@@ -296,6 +380,8 @@ class Policy:
         Where the policy would defer, that is the clinicians' most probable action. `previous` has each one's previous
         action, or None on an episode's first row.
         """
+        if self.memory:
+            raise SettingError(_NEEDS_HISTORY)
         self._require_step(step)
         columns = named_columns(observations)
         if not isinstance(observations, Mapping | pd.DataFrame):
@@ -322,7 +408,7 @@ class Policy:
     def _readers(self) -> dict[tuple[Any, ...] | int, RowReader]:
         return {}
 
-    def _states(self, source: Table, rows: Integers, step: Integers) -> tuple[Floats, Flags]:
+    def _states(self, source: Table, rows: Integers, step: Integers, stacklevel: int = 4) -> tuple[Floats, Flags]:
         state = {}
         for column in self.encoder.columns:
             name = source.require(column.name, "The policy needs it. Leave its cells empty where unknown.")
@@ -333,7 +419,7 @@ class Policy:
         if (stuck := ~allowed.any(axis=1)).any():
             row = source.row_numbers[rows[stuck.argmax()]]
             raise TableError(f"{source.source}, row {row}: no action of the policy is allowed. Allow at least one.")
-        self._warn_of_absent_flags(positions(columns, self.actions), source.source, stacklevel=4)
+        self._warn_of_absent_flags(positions(columns, self.actions), source.source, stacklevel)
         return x, allowed
 
     def _outside(self, x: Floats, source: str, stacklevel: int) -> Flags:
@@ -369,6 +455,17 @@ class Policy:
         from titra.learn.storage import to_bytes
 
         write_files({Path(path): to_bytes(self)})
+
+
+class _Read(NamedTuple):
+    """A table that asks for advice, and its ordered rows as `decisions` takes them."""
+
+    source: Table
+    order: Order
+    x: Floats
+    allowed: Flags
+    previous: Integers | None
+    recalled: Floats | None
 
 
 def require_policy(policy: object) -> None:

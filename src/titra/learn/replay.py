@@ -25,7 +25,8 @@ class Batch(NamedTuple):
 class Replay:
     """Values are counted in `unit`s from `origin`, so that no setting depends on the scale of the rewards.
 
-    Where a requirement leaves the policy fewer actions than are `allowed`, those are the `permitted` ones.
+    Where a requirement leaves the policy fewer actions than are `allowed`, those are the `permitted` ones. Where rows
+    are weighted, `shares` holds the cumulative chance of drawing each.
     """
 
     inputs: Floats
@@ -37,6 +38,7 @@ class Replay:
     origin: float
     unit: float
     bounds: tuple[float, float]
+    shares: Floats | None = None
     permitted: Flags | None = None
 
     @classmethod
@@ -53,7 +55,16 @@ class Replay:
         reward = (process.reward - (1 - kept) * origin) / unit
         low, high = ((bound - origin) / unit for bound in data.return_bounds(discount))
         single = reward.astype(np.float32), kept.astype(np.float32)
-        return cls(inputs, data.allowed, data.action.astype(np.int32), following, *single, origin, unit, (low, high))
+        shares = None if sample.weight is None else np.cumsum(sample.weight)[:-1] / sample.weight.sum()
+        action = data.action.astype(np.int32)
+        return cls(inputs, data.allowed, action, following, *single, origin, unit, (low, high), shares)
+
+    @property
+    def row_bytes(self) -> int:
+        return 2 * (self.inputs[0].nbytes + self.allowed[0].nbytes) + 12
+
+    def draw(self, uniform: Floats) -> Integers:
+        return (uniform * len(self.action)).astype(int) if self.shares is None else self.shares.searchsorted(uniform)
 
     def batch(self, rows: Integers) -> Batch:
         """For `rows` of any shape, whose last axis is the batch."""

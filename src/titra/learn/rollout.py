@@ -43,14 +43,13 @@ def roll_out(
         reset, draws = sequence.generate_state(2).tolist()
         rng, (observation, info) = np.random.default_rng(draws), environment.reset(seed=reset)
         rewards: list[float] = []
-        taken, deferred, terminated, truncated = None, False, False, False
+        episode, taken, terminated, truncated = policy.start_episode(), None, False, False
         while not (terminated or truncated or len(rewards) == max_steps):
             allowed = np.asarray(info["action_mask"], bool)[places] if "action_mask" in info else None
-            row = _row(observation, columns)
-            advice = policy.advise(row, step=len(rewards), previous=taken, allowed=allowed, deferred=deferred)
+            advice = episode.advise(_row(observation, columns), previous=taken, allowed=allowed)
             code = rng.choice(len(places), p=list(advice.probabilities.values()))
             observation, reward, terminated, truncated, info = environment.step(start + int(places[code]))
-            taken, deferred = policy.actions[code], advice.defer
+            taken = policy.actions[code]
             rewards.append(float(reward))
         discounted = float(policy.discount ** np.arange(len(rewards)) @ rewards)
         rows.append((sum(rewards), discounted, len(rewards), bool(terminated), reset))

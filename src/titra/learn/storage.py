@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from hashlib import blake2b
 from typing import Any
 
@@ -20,11 +20,14 @@ from titra.forest.trees import Trees
 from titra.learn.behaviour import BehaviourModel
 from titra.learn.deferring import Deferring, Rule
 from titra.learn.fingerprints import Fingerprints, Hashes
+from titra.learn.history import OF_READINGS, RUNNING, Summary
 from titra.learn.improvement import ActionValues, Caution, Layer
+from titra.learn.memory import Memory, Recurrence
 from titra.learn.network import Actor, Greedy, Layers, Scaler
 from titra.learn.policy import MAX_HOLD, Policy
 from titra.learn.requirement import Requirement, Step
 from titra.learn.scope import Scope, Usual
+from titra.learn.slopes import Slopes
 from titra.sealed import FileKind
 from titra.version import __version__
 
@@ -69,6 +72,10 @@ def to_bytes(policy: Policy) -> bytes:
         arrays |= {f"use.{name}": array for name, array in policy.use_arrays.items()}
     if policy.needs_previous:
         about["needs_previous"] = True
+    if memory := policy.memory:
+        about["memory"] = {"summaries": memory.summaries, "network": bool(memory.network)}
+        if memory.network:
+            arrays |= _network_arrays(memory.network.scaler, "memory.scaler", memory=memory.network.layers)
     rule: object = policy.rule
     usual_care = rule if isinstance(rule, BehaviourModel) else getattr(rule, "usual_care", None)
     if usual_care:
@@ -81,6 +88,10 @@ def to_bytes(policy: Policy) -> bytes:
         about["values"] = {"shrinkages": shrinkages, "resolution": rule.resolution} | asdict(rule.caution)
         for index, layer in enumerate(rule.layers):
             arrays |= forest_arrays(f"values.{index}", layer.trees, layer.table)
+        if slopes := rule.slopes:
+            about["slopes"] = {"forest_share": slopes.forest_share}
+            arrays |= _network_arrays(slopes.scaler)
+            arrays |= {"slopes.weights": np.ascontiguousarray(slopes.weights), "slopes.variance": slopes.variance}
     elif isinstance(rule, Actor):
         about["actor"] = {"first": len(rule.first), "second": len(rule.second), "outputs": rule.outputs.tolist()}
         arrays |= _network_arrays(rule.scaler, first=rule.first, second=rule.second)
@@ -107,8 +118,8 @@ def stored_forest(arrays: Mapping[str, Array], name: str, features: int, width: 
     return trees, table
 
 
-def _network_arrays(scaler: Scaler, **networks: Layers) -> dict[str, Array]:
-    arrays = {f"scaler.{name}": array for name, array in vars(scaler).items()}
+def _network_arrays(scaler: Scaler, prefix: str = "scaler", **networks: Layers) -> dict[str, Array]:
+    arrays = {f"{prefix}.{name}": array for name, array in vars(scaler).items()}
     for name, layers in networks.items():
         for index, (weights, bias) in enumerate(layers):
             arrays |= {f"{name}.{index}.weights": weights, f"{name}.{index}.bias": bias}
@@ -125,17 +136,18 @@ def _require(condition: object) -> None:
         raise ValueError("inconsistent contents")
 
 
-def _network(arrays: dict[str, Array], name: str, depth: int, inputs: int) -> Layers:
+def _network(arrays: dict[str, Array], name: str, depth: int, inputs: int | tuple[int, ...]) -> Layers:
+    """`inputs` is the first layer's width, or else each one's."""
     layers = [(arrays[f"{name}.{at}.weights"], arrays[f"{name}.{at}.bias"]) for at in range(depth)]
-    for weights, bias in layers:
+    for at, (weights, bias) in enumerate(layers):
         _require(weights.dtype == bias.dtype == np.float32 and np.isfinite(weights).all() and np.isfinite(bias).all())
-        _require(bias.ndim == 1 and weights.shape == (len(bias), inputs))
-        inputs = len(bias)
+        width = inputs[at] if isinstance(inputs, tuple) else len(layers[at - 1][1]) if at else inputs
+        _require(bias.ndim == 1 and weights.shape == (len(bias), width))
     return layers
 
 
-def _scaler(arrays: dict[str, Array], features: int) -> Scaler:
-    scaler = Scaler(arrays["scaler.centre"], arrays["scaler.spread"], arrays["scaler.gappy"])
+def _scaler(arrays: dict[str, Array], features: int, prefix: str = "scaler") -> Scaler:
+    scaler = Scaler(*(arrays[f"{prefix}.{name}"] for name in ("centre", "spread", "gappy")))
     _require(scaler.centre.shape == scaler.spread.shape == (features,))
     _require(np.isfinite(scaler.centre).all() and (scaler.spread > 0).all())
     _require(scaler.gappy.dtype == np.int64 and scaler.gappy.ndim == 1 and np.isin(scaler.gappy, range(features)).all())
@@ -156,6 +168,26 @@ def _actor(about: dict[str, Any], arrays: dict[str, Array], scaler: Scaler, acti
     _require(outputs.dtype.kind == "i" and outputs.shape == (actions,) and count <= MAX_ACTIONS)
     _require(np.isin(outputs, range(count)).all())
     return Actor(scaler, first, outputs, second)
+
+
+def _slopes(about: dict[str, Any], arrays: dict[str, Array], scaler: Scaler, actions: int) -> Slopes:
+    slopes = Slopes(scaler, arrays["slopes.weights"], arrays["slopes.variance"], float(about["forest_share"]))
+    _require(slopes.weights.shape == (actions, scaler.width + 1) and slopes.variance.shape == (actions,))
+    _require(np.isfinite(slopes.weights).all() and np.isfinite(slopes.variance).all() and 0 <= slopes.forest_share <= 1)
+    return slopes
+
+
+def _memory(about: dict[str, Any], arrays: dict[str, Array], readings: int, actions: int) -> Memory:
+    summaries = tuple(Summary(int(kind), int(of)) for kind, of in about["summaries"])
+    _require(
+        all(kind in RUNNING and 0 <= of < (readings if kind in OF_READINGS else actions) for kind, of in summaries)
+    )
+    if not about["network"]:
+        return Memory(summaries)
+    scaler, units = _scaler(arrays, readings + actions, "memory.scaler"), arrays["memory.1.bias"].size
+    layers = _network(arrays, "memory", 3, (scaler.width + units, scaler.width + units, units))
+    _require(units and [len(bias) for _, bias in layers] == [2 * units, units, actions])
+    return Memory(summaries, Recurrence(scaler, layers))
 
 
 def _caution(about: dict[str, Any]) -> Caution:
@@ -230,7 +262,9 @@ def _assemble(about: dict[str, Any], arrays: dict[str, Array]) -> Policy:
     _require(all(0 <= code < len(actions) for code in restricted))
     _require(1 <= about["hold"] <= MAX_HOLD and 0 <= about["discount"] <= 1)
     needs_previous, defers = bool(about.get("needs_previous")), "defers" in about
-    features = encoder.width + len(restricted) + needs_previous * len(actions)
+    memory = _memory(about["memory"], arrays, encoder.width, len(actions)) if "memory" in about else None
+    _require(needs_previous or not memory)
+    features = encoder.width + len(restricted) + needs_previous * len(actions) + (memory.width if memory else 0)
 
     def forest(name: str, width: int) -> tuple[Trees, Floats]:
         return stored_forest(arrays, name, features, width)
@@ -252,6 +286,9 @@ def _assemble(about: dict[str, Any], arrays: dict[str, Array]) -> Policy:
         )
         _require(layers)
         rule = ActionValues(layers, float(values["resolution"]), _caution(values), None if defers else usual_care)
+        if "slopes" in about:
+            _require(defers)
+            rule = replace(rule, slopes=_slopes(about["slopes"], arrays, _scaler(arrays, features), len(actions)))
     if defers:
         if usual_care is None:
             raise ValueError("no model of usual care")
@@ -271,6 +308,7 @@ def _assemble(about: dict[str, Any], arrays: dict[str, Array]) -> Policy:
         scope=_scope(about["scope"], encoder) if "scope" in about else None,
         schedule=_schedule(about["schedule"]) if "schedule" in about else None,
         needs_previous=needs_previous,
+        memory=memory,
         regimen=_regimen(about["treatments"], actions) if "treatments" in about else None,
         requirement=_requirement(about["requirement"], encoder, len(actions)) if "requirement" in about else None,
         use=dict(about.get("use", {})),

@@ -11,8 +11,8 @@ from typing import Any, Protocol
 import jax
 import numpy as np
 
+from titra.arrays import Floats, Integers
 from titra.learn import jax_setup
-from titra.learn.replay import Batch, Replay
 from titra.parallel import stop_if_interrupted
 from titra.progress import stage
 
@@ -24,8 +24,21 @@ jax_setup.configure()
 class Algorithm(Protocol):
     """Hashable settings. Whatever may differ between runs without recompiling belongs in the state."""
 
-    def update(self, state: Any, batch: Batch, progress: Any) -> Any:
+    def update(self, state: Any, batch: Any, progress: Any) -> Any:
         """The state after one gradient step. `progress` runs from 0 towards 1."""
+
+
+class Source(Protocol):
+    """Where batches come from."""
+
+    @property
+    def row_bytes(self) -> int: ...
+
+    def draw(self, uniform: Floats) -> Integers:
+        """A random row for each number from 0 to 1."""
+
+    def batch(self, rows: Integers) -> Any:
+        """A named tuple of arrays, one of them `action`, whose first axes are all but the last of `rows`."""
 
 
 @jax.custom_vjp
@@ -46,10 +59,10 @@ product.defvjp(lambda weights, x: (weights @ x, (weights, x)), _product_gradient
 
 
 @partial(jax.jit, static_argnums=0, compiler_options=jax_setup.in_one_thread())
-def _advance(algorithm: Algorithm, states: Any, batches: Batch, done: int, count: int, steps: int) -> Any:
-    def run(state: Any, own: Batch) -> Any:
+def _advance(algorithm: Algorithm, states: Any, batches: Any, done: int, count: int, steps: int) -> Any:
+    def run(state: Any, own: Any) -> Any:
         def step(at: Any, state: Any) -> Any:
-            return algorithm.update(state, Batch(*(part[at] for part in own)), (done + at) / steps)
+            return algorithm.update(state, jax.tree.map(lambda part: part[at], own), (done + at) / steps)
 
         return jax.lax.fori_loop(0, count, step, state)
 
@@ -63,22 +76,21 @@ def train(
     algorithm: Algorithm,
     states: Sequence[Any],
     rngs: Sequence[np.random.Generator],
-    replay: Replay,
+    source: Source,
     batch_size: int,
     checkpoints: Sequence[int],
 ) -> Iterator[list[Any]]:
     """Train a run from each of the `states` together, and yield their states at each of the rising `checkpoints`."""
     stacked, done, steps = jax.tree.map(lambda *parts: np.stack(parts), *states), 0, checkpoints[-1]
-    row = 2 * (replay.inputs[0].nbytes + replay.allowed[0].nbytes) + 12
-    most = int(np.clip(_BYTES_AT_ONCE // (row * batch_size * len(states)), 1, 500))
+    most = int(np.clip(_BYTES_AT_ONCE // (source.row_bytes * batch_size * len(states)), 1, 500))
     with stage("Training the networks", len(checkpoints)) as advance:
         for checkpoint in checkpoints:
             while count := min(most, checkpoint - done):
                 stop_if_interrupted()
                 rows = np.zeros((len(rngs), most, batch_size), np.intp)
                 for own, rng in zip(rows, rngs, strict=True):
-                    own[:count] = rng.random((count, batch_size)) * len(replay.action)
-                batches = replay.batch(rows)
+                    own[:count] = source.draw(rng.random((count, batch_size)))
+                batches = source.batch(rows)
                 # On a GPU calls return at once. Without a wait, all the training's batches would queue up in memory.
                 with jax_setup.single_precision():
                     stacked = _advance(algorithm, jax.block_until_ready(stacked), batches, done, count, steps)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import chain, combinations
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -123,7 +123,8 @@ class _Trial:
 def _validate(data: Trajectories, trial: _Trial) -> dict[int, Gains]:
     own, actions = data.select(trial.episodes), data.actions
     asker, discount = Asker(own), next(iter(trial.policies.values()))[0].discount
-    usual = UsualCare.of(own, Target.deferring(own, actions), discount, trial.method, checked=False)
+    idle = Target.deferring(own, actions).reading([*chain(*trial.policies.values())], own)
+    usual = UsualCare.of(own, idle, discount, trial.method, checked=False)
 
     def gain(policy: Policy) -> Gain | None:
         target = Target.of(own, actions, asker.advice(policy, actions), own.step % policy.hold == 0)

@@ -114,8 +114,8 @@ class _Findings(NamedTuple):
             target = rule.target(idle, with_propensities(nuisance.data, nuisance.treatment))
         else:
             target = Target.of_policy(rule, data := as_learned(rule, nuisance.data))
-            # Models of other actions, or of decisions that are held, cannot be shared.
-            if target.actions != idle.actions or target.since_decision.any():
+            # Models of other actions, of decisions that are held, or of another history, cannot be shared.
+            if target.actions != idle.actions or target.since_decision.any() or rule.needs_history:
                 further = Further(usual := UsualCare.of(data, target, nuisance.discount, usual.method))
         scorer = Scorer(usual, target)
         main = Judged.of(scorer)

@@ -133,6 +133,8 @@ def learn_and_score(
     target = Target.of_folds(fold_policies, test, fold) if fold_policies else Target.of_policy(policy, test)
     if not usual or target.since_decision.any() or target.actions != test.actions:
         usual = UsualCare.of(test, target, discount, method)
+    elif usual.nuisance.covariates.lack(target):
+        usual = UsualCare(usual.nuisance.recalling(target), method, usual.actions)
     if usual.hidden_drivers:
         return without_estimate(usual, Target.deferring(test, target.actions))
     scorer = Scorer(usual, target)

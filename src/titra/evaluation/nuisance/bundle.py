@@ -23,7 +23,7 @@ from titra.evaluation.nuisance.prognosis import Prognosis
 from titra.evaluation.nuisance.tails import Tails
 from titra.evaluation.nuisance.users import Models
 from titra.evaluation.nuisance.visits import Flow, Visits
-from titra.evaluation.target import PREVIOUS, Target
+from titra.evaluation.target import Target
 from titra.evaluation.weights import ratios_of
 from titra.learn.bellman import rough_returns
 from titra.parallel import parallel_map, side_by_side
@@ -70,10 +70,7 @@ class Nuisance:
     ) -> None:
         allowed, phase = target.allowed, target.since_decision
         self.data, self.discount, self.returns = data, discount, rough_returns(data, discount)
-        rng, x = (
-            np.random.default_rng(seed),
-            Covariates.of(data, allowed, phase, self.returns, running=target.reach == PREVIOUS),
-        )
+        rng, x = np.random.default_rng(seed), Covariates.of(data, target, self.returns)
         fold, self._guide = data.folds(folds.FOLDS, rng), target.probabilities if phase.any() else None
         self.covariates, self._fold, self._rng, self._models, self._until = x, fold, rng, models, np.inf
         self._actions, (stream,) = allowed.shape[1], rng.spawn(1)
@@ -96,6 +93,8 @@ class Nuisance:
             if data.events:
                 self.tails = Tails.of(data, x.x, fold, rng, models)
                 self._take(-self.tails.happened(EVENT, data.events.horizon), data.limits)
+            if target.recalled is not None and self.doses is None:
+                self.covariates = x.recalling(data, target)
             self._fit_outcomes()
 
         parallel_map(call, [of_treatment, of_outcomes], side_by_side(data.working_memory))
@@ -116,6 +115,17 @@ class Nuisance:
     def _missed(self) -> Floats:
         errors = residuals(self.data, self.data.reward, self.usual_predictions, self.follow_up.onward, self.discount)
         return residuals_ahead(self.data, errors, self.follow_up.weight, self.discount)
+
+    def recalling(self, target: Target) -> "Nuisance":
+        """With a policy's summaries in the row. Treatment and censoring were modelled on the history already."""
+        if self.doses:
+            return self
+        other = copy(self)
+        vars(other).pop("history_share", None)
+        vars(other).pop("outlook", None)
+        other.covariates, other._rng = self.covariates.recalling(self.data, target), np.random.default_rng(0)
+        other._fit_outcomes()
+        return other
 
     def about(self, reward: Floats, limits: tuple[float, float] | None) -> "Nuisance":
         """For another outcome. The models of treatment and censoring are shared."""

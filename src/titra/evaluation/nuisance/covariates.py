@@ -9,6 +9,7 @@ from titra.data.actions import one_hot
 from titra.data.encoding import Encoder
 from titra.data.trajectories import Trajectories
 from titra.evaluation.nuisance.terms import forward_selection
+from titra.evaluation.target import PREVIOUS, Target, fingerprint
 from titra.learn import history
 from titra.learn.habit import previous_action_matters
 from titra.learn.history import Summary, previous_actions, summarise
@@ -33,12 +34,12 @@ class Covariates:
     doses: Flags
     kind: Integers
     running: bool = False
+    recalled: frozenset[bytes] = frozenset()
 
     @classmethod
-    def of(
-        cls, data: Trajectories, allowed: Flags, phase: Integers, returns: Floats, *, running: bool = False
-    ) -> "Covariates":
+    def of(cls, data: Trajectories, target: Target, returns: Floats) -> "Covariates":
         """Every state column counts, also those that the policy ignores: any of them may confound."""
+        allowed, phase, running = target.allowed, target.since_decision, target.reach == PREVIOUS
         encoder = Encoder.fit(data, every_level=True)
         state, actions = encoder.encode_all(data), len(data.actions)
         parts = [with_restrictions(state, allowed, np.flatnonzero(~allowed.all(axis=0)).tolist())]
@@ -65,7 +66,7 @@ class Covariates:
         treatments = history.OF_TREATMENTS[int(running) :]
         summaries = [Summary(history.STEP), Summary(history.UNCHANGED)][encoder.step :]
         optional = [Summary(kind, code) for kind in treatments for code in range(actions)]
-        optional += [Summary(kind, at) for at in _changing(readings, data) for kind in history.OF_READINGS]
+        optional += [Summary(kind, at) for at in history.changing(readings, data) for kind in history.OF_READINGS]
         if len(optional) > MOST_SUMMARIES:
             optional = _most_telling(optional, data, readings, row, returns)
         summaries += optional
@@ -84,17 +85,27 @@ class Covariates:
             kind = np.unique(stage * (actions + 1) + kind, return_inverse=True)[1]
         return cls(x, row.shape[1], np.array(doses), kind, running)
 
+    def lack(self, target: Target) -> bool:
+        """Whether the row lacks something that this policy reads."""
+        if target.reach == PREVIOUS and not self.running:
+            return True
+        return target.recalled is not None and not self.recalled >= set(map(fingerprint, target.recalled.T))
+
+    def recalling(self, data: Trajectories, target: Target) -> "Covariates":
+        """With what this policy reads of the earlier rows as part of the row."""
+        parts = [one_hot(data.previous_action, len(data.actions))] * (not self.running)
+        recalled = self.x[:, :0] if target.recalled is None else target.recalled
+        x = np.hstack([self.x[:, : self.present], *parts, recalled, self.x[:, self.present :]], dtype=np.float32)
+        added = x.shape[1] - self.x.shape[1]
+        doses, known = np.insert(self.doses, self.present, [True] * added), set(map(fingerprint, recalled.T))
+        kind = self.kind * (len(data.actions) + 1) + (data.previous_action + 1) * (not self.running)
+        kind = np.unique(kind, return_inverse=True)[1]
+        return Covariates(x, self.present + added, doses, kind, True, self.recalled | known)
+
 
 def _gaps(data: Trajectories) -> Floats:
     """[rows, 2]: the time since the row before, and since the first."""
     return np.column_stack([np.where(data.step > 0, np.roll(data.durations, 1), 0), data.elapsed]).astype(np.float32)
-
-
-def _changing(readings: Floats, data: Trajectories) -> list[int]:
-    """The columns that change within some episode. The others are their own history."""
-    high, low = (extreme.reduceat(readings, data.first) for extreme in (np.fmax, np.fmin))
-    missing = np.add.reduceat(np.isnan(readings), data.first, dtype=np.int32)
-    return np.flatnonzero(((high > low) | ((missing > 0) & (missing < data.lengths[:, None]))).any(axis=0)).tolist()
 
 
 def _set_by_treatment(readings: Floats, data: Trajectories) -> Flags:
