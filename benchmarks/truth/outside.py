@@ -87,6 +87,8 @@ class Oberst(Process):
     def gain(self, agent: Agent, seed: int, effort: float = 1) -> Truth:
         """Exact. The last three columns of a state spell the previous action, which on the first row is no action."""
         model, steps = self._model, _module(self.path).STEPS
+        if agent.remembers:
+            return self._simulated_gain(agent, seed, round(20_000 * effort))
         previous = self._states.iloc[:, -3:].to_numpy() @ [4, 2, 1]
         first, later = (agent.advise(self._states.assign(time=0, **{PREVIOUS: it})) for it in (-1, previous))
         # The values of keeping the previous action, and of staying deferred, until the next decision.
@@ -98,6 +100,22 @@ class Oberst(Process):
                 chances = later if time else first
                 held = deferred = (own * chances).sum(axis=1) + (1 - chances.sum(axis=1)) * theirs
         return Truth(float(model.start @ held) - model.value(model.usual), 0.0)
+
+    def _simulated_gain(self, agent: Agent, seed: int, episodes: int) -> Truth:
+        """The sum of each action's exact advantage over usual care along simulated episodes, which has little noise."""
+        model, rng, values, advantages = self._model, np.random.default_rng(seed), np.zeros(len(self._states)), []
+        for _ in range(_module(self.path).STEPS):
+            values = ((q := model.backup(values)) * model.usual).sum(axis=1)
+            advantages.insert(0, q - values[:, None])
+        state, running = rng.choice(len(values), episodes, p=model.start), np.arange(episodes)
+        holder, action, gain = _Holder(agent, episodes, len(self.actions)), np.full(episodes, -1), np.zeros(episodes)
+        for time, advantage in enumerate(advantages):
+            row = {name: column.to_numpy()[state] for name, column in self._states.items()}
+            action = draw(or_usual_care(holder.chances(row, running, time, action), model.usual[state]), rng)
+            gain[running] += advantage[state, action]
+            live = model.live[state := draw(model.move[action, state], rng)]
+            state, running, action = state[live], running[live], action[live]
+        return Truth.mean_of(gain)
 
 
 @dataclass(kw_only=True)

@@ -13,6 +13,7 @@ import pandas as pd
 from titra import Policy
 from titra.arrays import Floats
 from titra.data.actions import positions
+from titra.learn.episode import Ward
 from titra.synthetic import Dosing, FiniteProcess
 from titra.synthetic.dosing_grid import DosingGrid
 from titra.synthetic.episodes import Agent, Chooser
@@ -82,21 +83,16 @@ class Process(ABC):
     def agent(self, policy: Policy) -> Agent:
         layout = np.eye(len(self.actions))[positions(policy.actions, self.actions)]
 
-        kept = policy.memory and policy.memory.blank(0)
+        ward = Ward(policy)
 
         def advise(seen: pd.DataFrame) -> Floats:
-            nonlocal kept
             x = policy.encoder.encode(seen, seen["time"].to_numpy(), "the simulator")
             previous = policy.places([*self.actions, None])[seen[PREVIOUS]] if policy.needs_previous else None
-            recalled, episode = None, seen["episode"].to_numpy() if policy.memory else None
-            if policy.memory:
-                kept = policy.memory.blank(episode.max() + 1) if (previous < 0).all() else kept
-                recalled = policy.memory.advance(own := kept[episode], x, previous)
-                kept[episode] = own
-            chances, defers = policy.decisions(x, allowed_in(seen, policy.actions), previous, recalled)
+            beds = seen["episode"].to_numpy() if policy.memory else None
+            chances, defers = ward.decisions(beds, x, allowed_in(seen, policy.actions), previous)
             return (chances * ~defers[:, None]) @ layout
 
-        return Agent(advise, policy.hold)
+        return Agent(advise, policy.hold, policy.needs_history)
 
     def probabilities(self, name: str, log: pd.DataFrame) -> Floats:
         """Of a fixed policy, on a log's rows."""

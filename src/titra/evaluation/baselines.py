@@ -1,6 +1,5 @@
 """Cloning, random actions and each constant action, and whether a policy beats them."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +9,6 @@ from titra.evaluation.scoring import Scorer
 from titra.evaluation.support import too_wide
 from titra.parallel import parallel_map, side_by_side
 from titra.progress import stage
-
-_CELLS_TO_SOLVE = 200_000
 
 
 class Baseline(NamedTuple):
@@ -33,10 +30,7 @@ def baselines(scorer: Scorer, cloning: Estimate | str) -> dict[str, Baseline]:
             target = scorer.target.constant(data, codes[name])
         else:
             target = scorer.target.steady(logged / logged.sum(axis=1, keepdims=True))
-        # Solving for a policy costs in proportion to the actions that it mixes.
-        found = replace(
-            scorer.beside(target), solved=name in codes or len(data) * len(codes) <= _CELLS_TO_SOLVE
-        ).leading_gain
+        found = scorer.roughly(target).leading_gain
         advance()
         return found
 

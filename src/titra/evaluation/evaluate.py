@@ -115,6 +115,7 @@ def full_evaluation(scorer: Scorer, policy: Policy | None, groups: Sequence[Grou
             "instability": scorer.instability,
             "estimators_disagree": scorer.disputed,
             "hidden_drivers": usual.hidden_drivers,
+            "habits": bool(usual.habits),
             "action_persistence": scorer.nuisance.persistence.ratio,
             "history_share": scorer.nuisance.history_share,
             "hidden_prognosis": usual.hidden_prognosis,

@@ -16,6 +16,7 @@ from titra.evaluation.estimators import episode_mean, interaction_variance
 from titra.evaluation.intervals import Estimate, Interval
 from titra.evaluation.method import ADJUSTED, ESTIMATORS, FITTED, Method
 from titra.evaluation.nuisance.bundle import Nuisance
+from titra.evaluation.nuisance.habits import Driver, confounding_variance, harmless
 from titra.evaluation.nuisance.hidden import censoring_follows_treatment
 from titra.evaluation.target import Target
 
@@ -24,6 +25,7 @@ Verdict = Literal["better", "worse", "unclear", "unsupported"]
 # Relative error left by the arithmetic. A gain this small is no gain.
 _ROUNDING = 1e-6
 _HISTORY_SHARE = 0.02
+_CELLS_TO_SOLVE = 500_000
 # Of the held-out log loss, in nats.
 _FORETOLD = 0.005
 
@@ -116,10 +118,16 @@ class UsualCare:
         lead = np.log(self.nuisance.treatment[np.arange(len(data)), data.action] / shares)
         return bool(shares.min() < 1 and lead.mean() < _FORETOLD)
 
+    @cached_property
+    def habits(self) -> list[Driver]:
+        """The unrecorded drivers of treatment, if all of them are shown to have next to no bearing on this outcome."""
+        found, data = self.nuisance.drivers(), self.nuisance.data
+        return found if harmless(found, float(self.nuisance.returns[data.first].std())) else []
+
     @property
     def hidden_drivers(self) -> bool:
         """Known propensities make up for whatever guided treatment."""
-        return self.nuisance.data.propensity is None and self.nuisance.persistence.found
+        return self.nuisance.data.propensity is None and self.nuisance.persistence.found and not self.habits
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,6 +146,10 @@ class Scorer:
     def beside(self, target: Target) -> "Scorer":
         """Another policy, on the same patients and the same models."""
         return replace(self, target=target, like=None)
+
+    def roughly(self, target: Target) -> "Scorer":
+        """A policy that is shown beside the main one. In a large table, it borrows usual care's action values."""
+        return replace(self.beside(target), solved=len(self.data) * len(target.actions) <= _CELLS_TO_SOLVE)
 
     def on(self, usual: UsualCare) -> "Scorer":
         """The same policy and weights, for another outcome."""
@@ -218,6 +230,10 @@ class Scorer:
         gain = self.usual.bounded(self.applied.value(estimator)) - self.usual.estimate
         if estimator == ADJUSTED:
             gain = gain.with_unseen(interaction_variance(gain, self.applied.weights[estimator].modelled))
+        if self.usual.habits:
+            weight = self.applied.weights[estimator].rows * ~self.target.defers / self.data.episodes
+            departure = weight @ (self.target.chances - self.nuisance.treatment)
+            gain = gain.with_unseen(confounding_variance(self.usual.habits, departure))
         return gain.with_unseen(self.usual.rounding**2 + self._shared_luck)
 
     @cached_property

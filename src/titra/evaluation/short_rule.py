@@ -61,6 +61,6 @@ def short_rule(scorer: Scorer, policy: Policy | None, seed: int) -> dict[str, An
     In a study the tree shown imitates the saved `policy`, and the score is that of the trees of the folds' policies.
     """
     tree, following = _as_tree(scorer.data, scorer.target, policy, seed)
-    score = scorer.beside(following).result
+    score = scorer.roughly(following).result
     required = policy.requirement.text if policy and policy.requirement else None
     return {"tree": tree, "require": required, "verdict": verdict(score.gain)} | score._asdict()

@@ -62,28 +62,15 @@ def predict(trees: Trees, x: Tensor, table: Floats) -> Tensor:
 
 def usual_care(model: BehaviourModel, x: Tensor, allowed: Tensor) -> Tensor:
     smoothed = (predict(model.trees, x, model.counts) + model.prior) * allowed.cast(DOUBLE)
-    weights = (smoothed / smoothed.max()).op("Pow", float(model.power))
+    weights = smoothed.op("Pow", float(model.power))
     return weights / weights.sum()
-
-
-def _total(terms: list[Tensor]) -> Tensor:
-    """In the order of NumPy's pairwise sum. Where actions' values are equal but for rounding, this picks the winner."""
-    if len(terms) < 8:
-        return reduce(add, terms)
-    if len(terms) > 128:
-        half = len(terms) // 16 * 8
-        return _total(terms[:half]) + _total(terms[half:])
-    whole = len(terms) // 8 * 8
-    lanes = [reduce(add, terms[lane:whole:8]) for lane in range(8)]
-    while len(lanes) > 1:
-        lanes = list(map(add, lanes[::2], lanes[1::2]))
-    return reduce(add, lanes + terms[whole:])
 
 
 def _estimate(layer: Layer, x: Tensor) -> tuple[Tensor, Tensor]:
     means, pseudo = predict(layer.trees, x, layer.table), float(layer.shrinkage)
     places = np.arange(layer.table.shape[1]).reshape(2, -1)
-    totals = _total([means.columns(pair) for pair in places.T])
+    # In titra's order. Where actions' values are equal but for rounding, this picks the winner.
+    totals = reduce(add, [means.columns(pair) for pair in places.T])
     overall = totals.columns([0]) / totals.columns([1])
     sums, counts = (means.columns(half) for half in places)
     shrunk = counts + pseudo

@@ -6,16 +6,18 @@ from typing import TypeAlias
 
 import numpy as np
 
-from titra.arrays import Floats
+from titra.arrays import Floats, Integers
 from titra.data.actions import positions
 from titra.icu.design import Design
-from titra.icu.propofol import ACTIONS, LEVELS, level_of
+from titra.icu.propofol import ACTIONS, LEVELS, joint, level_of
 from titra.icu.simulator import DOSES, FIRST_DAY, LONGEST, TICK, Luck, Patients, advance, usual_care, write_chart
+from titra.learn.episode import Ward
 from titra.learn.policy import Policy
 from titra.progress import stage
 
-# From the state by column to the probabilities of ACTIONS, as [rows, actions]. A row of zeros defers.
-Advice: TypeAlias = Callable[[Mapping[str, Floats]], Floats]
+# From the state by column, each patient's number and their previous action among ACTIONS or -1, to the probabilities of
+# ACTIONS as [rows, actions]. A row of zeros defers.
+Advice: TypeAlias = Callable[[Mapping[str, Floats], Integers, Integers], Floats]
 
 _NEGLIGIBLE = 0.002
 
@@ -32,10 +34,13 @@ def obstacle(design: Design) -> str | None:
 def advice_of(policy: Policy) -> Advice:
     names = [column.name for column in policy.encoder.columns if column.width]
     layout = np.eye(len(ACTIONS))[positions(policy.actions, ACTIONS)]
+    ward, places = Ward(policy), policy.places([*ACTIONS, None])
 
-    def advise(state: Mapping[str, Floats]) -> Floats:
+    def advise(state: Mapping[str, Floats], number: Integers, previous: Integers) -> Floats:
         x = np.array([state.get(name, np.nan * state["age"]) for name in names], np.float32).T
-        chances, defers = policy.decisions(np.ascontiguousarray(x), np.ones((len(x), len(layout)), bool))
+        chances, defers = ward.decisions(
+            number, np.ascontiguousarray(x), np.ones((len(x), len(layout)), bool), places[previous]
+        )
         return (chances * ~defers[:, None]) @ layout
 
     return advise
@@ -60,9 +65,11 @@ def true_returns(policies: Sequence[Advice], design: Design, stays: int, seed: i
             before, was_on, draw = patients.state(), patients.on, luck.uniform(patients)
             edges, action = np.searchsorted(place, stays * np.arange(1, len(policies) + 2)), np.zeros(len(place), int)
             treated = np.zeros(len(place), bool)
+            previous = np.where(start > FIRST_DAY, joint(patients.on, patients.level), -1)
             for advise, (first, last) in zip(policies, pairwise(edges), strict=True):
                 if last > first:
-                    chances = advise({name: column[first:last] for name, column in before.items()})
+                    state = {name: column[first:last] for name, column in before.items()}
+                    chances = advise(state, patients.number[first:last], previous[first:last])
                     action[first:last] = (np.cumsum(chances, axis=1)[:, :-1] <= draw[first:last, None]).sum(axis=1)
                     treated[first:last] = chances.any(axis=1)
             staying, deaths = np.ones(len(place)), np.zeros(len(place))

@@ -11,14 +11,17 @@ from titra.forest.trees import Trees, average
 from titra.learn.held_out import HeldOut
 from titra.learn.neighbours import Neighbours, Sample, examples
 
+# Beyond any that is fitted, and short of where a count would overflow.
+MOST_POWER = 5
 _CALIBRATION_CELLS, _CALIBRATION_ROWS = 150_000, 20_000
 
 
 def calibrated(counts: Floats, prior: Floats, power: float, allowed: Flags) -> Floats:
     """p(a) proportional to (count(a) + prior(a)) ** power, over the actions that are possible."""
-    smoothed = (counts + prior) * allowed
-    weights = (smoothed / smoothed.max(axis=1, keepdims=True)) ** power
-    return weights / weights.sum(axis=1, keepdims=True)
+    weights = counts + prior
+    weights *= allowed
+    weights **= power
+    return np.divide(weights, np.einsum("ra->r", weights)[:, None], out=weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +74,7 @@ class Calibration:
         some, scales, logs = forests[rows], list[_Scale](), np.zeros(2)
         for size in forests.sizes:
             counts = np.asfortranarray(some.at(size)[some.point])
-            found = minimize(loss, logs, (counts,), jac=True, bounds=np.log([(0.01, 1e4), (0.5, 3.0)]), tol=1e-5)
+            found = minimize(loss, logs, (counts,), jac=True, bounds=np.log([(0.01, 1e4), (0.5, 3)]), tol=1e-5)
             logs = found.x
             scales.append(_Scale(found.fun, size, np.exp(logs[0]) * frequency, float(np.exp(logs[1]))))
             best = int(np.argmin([scale.log_loss for scale in scales]))

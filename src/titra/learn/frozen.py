@@ -114,7 +114,8 @@ class FrozenForest:
     def fit(self, targets: Floats) -> Floats:
         """Q for each distinct state."""
         coarse, left = self._parts(targets)
-        return coarse + shrunk_means(self.near.sums(left), self.near.counts, self.shrinkage)
+        q = shrunk_means(self.near.sums(left), self.near.counts, self.shrinkage)
+        return np.add(q, coarse, out=q) if self.coarser else q
 
     def layers(self, targets: Floats) -> tuple[Layer, ...]:
         table = np.hstack([self.near.table(self._parts(targets)[1]), self.near.table()], dtype=np.float32)

@@ -13,6 +13,7 @@ import pandas as pd
 
 from titra.arrays import MANY_ROWS, Flags, Floats, Integers
 from titra.data.hashing import hash_rows
+from titra.forest.compiling import as_input, kernel
 from titra.forest.growing import Rules
 from titra.forest.trees import Grown, Trees, average, grow, tabulate, tabulate_rows
 from titra.learn.linear import held_out_linear
@@ -202,7 +203,18 @@ class Neighbours:
         return pooled[self.sample.state, self.sample.action]
 
 
-def shrunk_means(sums: Floats, counts: Floats, pseudo: Floats | float) -> Floats:
+def shrunk_means(sums: Floats, counts: Floats, pseudo: float) -> Floats:
     """Each action's mean, as if it had `pseudo` more rows at the mean of all actions."""
-    overall = sums.sum(axis=1, keepdims=True) / counts.sum(axis=1, keepdims=True)
-    return (sums + pseudo * overall) / (counts + pseudo)
+    return _shrunk_means(as_input(sums, np.float64), as_input(counts, np.float64), float(pseudo))
+
+
+@kernel(error_model="numpy")
+def _shrunk_means(sums: Floats, counts: Floats, pseudo: float) -> Floats:
+    means = np.empty(sums.shape)
+    for state in range(len(sums)):
+        total = count = 0.0
+        for action in range(sums.shape[1]):
+            total, count = total + sums[state, action], count + counts[state, action]
+        for action in range(sums.shape[1]):
+            means[state, action] = (sums[state, action] + total / count * pseudo) / (counts[state, action] + pseudo)
+    return means

@@ -7,8 +7,8 @@ import numpy as np
 
 from titra.arrays import Flags, Floats, Integers
 from titra.data.trajectories import Trajectories
-from titra.learn.bellman import Transitions
 from titra.learn.neighbours import Sample
+from titra.learn.shocks import steadied
 
 
 class Batch(NamedTuple):
@@ -45,7 +45,7 @@ class Replay:
     def of(
         cls, data: Trajectories, sample: Sample, discount: float, inputs: Floats, rng: np.random.Generator
     ) -> "Replay":
-        process = Transitions.of(data, sample, discount, rng)
+        process = steadied(data, sample, discount, rng)
         # A censored row has several borrowed successors, all equally likely, and keeps one.
         first, count = process.successor.indptr[:-1], np.diff(process.successor.indptr)
         following = np.append(process.successor.indices, 0)[first + rng.integers(np.maximum(count, 1))]

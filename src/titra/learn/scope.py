@@ -50,7 +50,8 @@ class Scope:
     @classmethod
     def of(cls, data: Trajectories, encoder: Encoder, x: Floats) -> "Scope":
         spans = zip(encoder.columns, encoder.spans, strict=True)
-        return cls(encoder, data.patients, tuple(_usual(data, it, _readings(it, x[:, span])) for it, span in spans))
+        readings = ((column, np.ascontiguousarray(_readings(column, x[:, span]))) for column, span in spans)
+        return cls(encoder, data.patients, tuple(_usual(data, *column) for column in readings))
 
     @cached_property
     def bounds(self) -> tuple[Floats, Floats, Floats]:

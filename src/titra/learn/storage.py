@@ -17,7 +17,7 @@ from titra.data.timing import Schedule
 from titra.data.treatments import Regimen, Treatment
 from titra.errors import PolicyFileError
 from titra.forest.trees import Trees
-from titra.learn.behaviour import BehaviourModel
+from titra.learn.behaviour import MOST_POWER, BehaviourModel
 from titra.learn.deferring import Deferring, Rule
 from titra.learn.fingerprints import Fingerprints, Hashes
 from titra.learn.history import OF_READINGS, RUNNING, Summary
@@ -277,7 +277,8 @@ def _assemble(about: dict[str, Any], arrays: dict[str, Array]) -> Policy:
     if "usual_care" in about:
         prior = np.array(about["usual_care"]["prior"], float).reshape(len(actions))
         usual_care = BehaviourModel(*forest("usual_care", len(actions)), prior, float(about["usual_care"]["power"]))
-        _require(all(np.all((it >= 0) & (it < np.inf)) for it in (prior, usual_care.power, usual_care.counts)))
+        _require(all(np.all((it >= 0) & (it < np.inf)) for it in (prior, usual_care.counts)))
+        _require(0 <= usual_care.power <= MOST_POWER)
     if "values" in about:
         values = about["values"]
         layers = tuple(

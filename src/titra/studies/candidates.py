@@ -3,8 +3,6 @@
 from dataclasses import fields, replace
 from typing import Any
 
-import numpy as np
-
 from titra.data.trajectories import Trajectories
 from titra.errors import SettingError
 from titra.learn.actor_critic import ActorCritic, SupervisedActorCritic
@@ -19,7 +17,8 @@ METHODS: dict[str, type[Learner]] = {
     for kind in (FittedQ, Cloning, ConservativeQ, BatchConstrainedQ, SupervisedActorCritic, ActorCritic)
 }
 
-_HOLDS = 2, 4, 8, 16, 32
+# The others never won clearly on a process of the benchmark.
+_RIVALS = FittedQ, Cloning, BatchConstrainedQ, ActorCritic
 _CAUTIOUS = 1.5
 # A study fits each network several times, and small networks have settled by then.
 _STEPS = 5_000
@@ -38,20 +37,17 @@ def learners(method: str | None, **settings: Any) -> list[Learner]:
 
 
 def default_candidates(data: Trajectories, method: str | None = None, **settings: Any) -> list[Learner]:
-    """`learners`, and fitted Q iteration again with more caution and with longer holds, unless those are set.
+    """The method named. Without one, fitted Q iteration, its rivals, and any other method that a setting is for.
 
-    Where the methods are compared, deferring stands in for cloning, and networks keep to the clinicians' actions.
+    Fitted Q iteration comes again with more caution, unless that is set. Where the methods are compared, deferring
+    stands in for cloning, and networks keep to the clinicians' actions.
     """
     first, *others = learners(method, **({"steps": _STEPS} if method is None else {}) | settings)
-    if method is None:
-        others = [replace(it, supported=True) if isinstance(it, NetworkLearner) else it for it in others]
-    if not isinstance(first, FittedQ):
-        return [first, *others]
-    # The longest hold that leaves a typical episode three decisions, and a quarter of it.
-    holds = [hold for hold in _HOLDS if 3 * hold <= np.median(data.lengths)][::-2][: 0 if first.require else 2]
-    variants: list[dict[str, Any]] = [{"caution": _CAUTIOUS}, *({"hold": hold} for hold in sorted(holds))]
-    variants = [it for it in variants if not it.keys() & settings.keys()]
-    return with_fallback([first, *(replace(first, **it) for it in variants), *others])
+    usual = {field.name for kind in _RIVALS for field in fields(kind) if field.init}
+    others = [other for other in others if type(other) in _RIVALS or vars(other).keys() & settings.keys() - usual]
+    others = [replace(other, supported=True) if isinstance(other, NetworkLearner) else other for other in others]
+    cautious = [replace(first, caution=_CAUTIOUS)] if isinstance(first, FittedQ) and "caution" not in settings else []
+    return with_fallback([first, *cautious, *others])
 
 
 def with_fallback(candidates: list[Learner]) -> list[Learner]:

@@ -14,10 +14,14 @@ Chooser: TypeAlias = Callable[[pd.DataFrame], Floats]
 
 
 class Agent(NamedTuple):
-    """A policy as a process runs it. It decides on rows 0, `hold`, 2 * `hold`, and repeats its action between."""
+    """A policy as a process runs it. It decides on rows 0, `hold`, 2 * `hold`, and repeats its action between.
+
+    One that `remembers` must be shown each episode's rows in turn.
+    """
 
     advise: Chooser
     hold: int = 1
+    remembers: bool = False
 
 
 def following(recommend: Callable[[pd.DataFrame], pd.DataFrame], actions: Iterable[object]) -> Chooser:

@@ -16,8 +16,9 @@ from titra.evaluation.nuisance import folds
 from titra.evaluation.nuisance.covariates import Covariates
 from titra.evaluation.nuisance.doses import Doses
 from titra.evaluation.nuisance.follow_up import FollowUp
-from titra.evaluation.nuisance.hidden import Persistence, unexplained_persistence
-from titra.evaluation.nuisance.labels import label_probabilities
+from titra.evaluation.nuisance.habits import Driver, drivers
+from titra.evaluation.nuisance.hidden import Persistence, chances_without_doses, unexplained_persistence
+from titra.evaluation.nuisance.labels import label_models
 from titra.evaluation.nuisance.outcomes import OutcomeModel
 from titra.evaluation.nuisance.prognosis import Prognosis
 from titra.evaluation.nuisance.tails import Tails
@@ -28,6 +29,8 @@ from titra.evaluation.weights import ratios_of
 from titra.learn.bellman import rough_returns
 from titra.parallel import parallel_map, side_by_side
 from titra.progress import stage
+
+_FAINT = 0.01
 
 
 class Nuisance:
@@ -56,6 +59,7 @@ class Nuisance:
     follow_up: FollowUp
     tails: Tails
     doses: Doses | None = None
+    _undosed: Floats | None = None
     _visited: Sequence[folds.Fold] = ()
 
     def __init__(
@@ -77,12 +81,13 @@ class Nuisance:
 
         def of_treatment() -> None:
             with stage("Modelling usual care in the evaluation patients"):
-                self.treatment = label_probabilities(
-                    x.x, x.present, data.action, allowed, fold, stream, models.treatment
-                )
+                given = x.x, x.present, data.action, allowed, fold, stream, models.treatment
+                self.treatment, by_row = label_models(*given)
                 self.persistence = Persistence(1.0, 0.0)
                 if checked:
-                    self.persistence = unexplained_persistence(data, x, allowed, self.treatment, fold, stream)
+                    self.persistence = unexplained_persistence(data, x, allowed, self.treatment, by_row, fold, stream)
+                if self.persistence.found and data.propensity is None and target.amounts is None:
+                    self._undosed = chances_without_doses(x, data.action, allowed, fold, stream, slice(None))
 
         def of_outcomes() -> None:
             self.follow_up = FollowUp.of(data, x, fold, rng, models.censoring)
@@ -111,6 +116,14 @@ class Nuisance:
             self.outcomes = OutcomeModel(data, row, *given, self._guide)
             self.usual_predictions = self.predictions(None)
             self.prognosis = Prognosis(data, x.x, self._fold, self._missed(), rng, own)
+
+    def drivers(self) -> list[Driver]:
+        """What the table does not record and yet guided treatment, where that can be measured."""
+        if self._undosed is None:
+            return []
+        predicted = self.outcomes.predictions(self._undosed.astype(float), solve=False)
+        errors = residuals(self.data, self.data.reward, predicted, self.follow_up.onward, self.discount)
+        return drivers(self.data, self._undosed, errors, self.base)
 
     def _missed(self) -> Floats:
         errors = residuals(self.data, self.data.reward, self.usual_predictions, self.follow_up.onward, self.discount)
@@ -164,11 +177,14 @@ class Nuisance:
         x, missed = self.covariates, self._missed()
         if x.x.shape[1] == x.present:
             return 0.0
+        less = missed - self.prognosis.expected(missed)
+        # The row can only take a part of what row and history explain together.
+        if (share := self._share_explained(missed - missed.mean(), less, self.returns)) < _FAINT:
+            return share
         by_row = Prognosis(
             self.data, x.x[:, : x.present], self._fold, missed, deepcopy(self._rng), self._models.outcome
         )
-        left, less = (missed - it.expected(missed) for it in (by_row, self.prognosis))
-        return self._share_explained(left, less, self.returns)
+        return self._share_explained(missed - by_row.expected(missed), less, self.returns)
 
     def _share_explained(self, left: Floats, less: Floats, whole: Floats) -> float:
         """The fall in squared error from `left` to `less`, less two standard errors."""

@@ -14,9 +14,9 @@ from titra.data.trajectories import Trajectories
 from titra.evaluation.estimators import Ratios
 from titra.evaluation.nuisance.labels import label_probabilities
 from titra.evaluation.nuisance.prognosis import Prognosis
-from titra.evaluation.nuisance.terms import forward_selection
 from titra.evaluation.weights import largest_ratio
 from titra.learn.linear import standardised
+from titra.learn.terms import forward_selection
 
 # As a share of the rows. Finer trees would tell a modified dose by its not being a round number.
 _SMALLEST_NODE = 1 / 30

@@ -9,16 +9,16 @@ import numpy as np
 from titra.arrays import Flags, Floats, Integers
 from titra.data.trajectories import Trajectories
 from titra.evaluation.nuisance.stages import Moments, Pairs, View
-from titra.evaluation.nuisance.terms import forward_selection
 from titra.forest.compiling import as_input
 from titra.forest.trees import Trees
 from titra.learn.linear import standardised
 from titra.learn.neighbours import Sample
+from titra.learn.terms import forward_selection
 
 FOLDS = 3
 TREES, SMALLEST_NODE = 12, 10
 _ROWS_TO_JUDGE = 15_000
-_MOST_ROWS, _ROWS_TO_GROW, _ROWS_TO_SCREEN, _MOST_COLUMNS = 120_000, 25_000, 15_000, 32
+_MOST_ROWS, _ROWS_TO_GROW, _ROWS_TO_SCREEN, _MOST_COLUMNS = 60_000, 15_000, 15_000, 32
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,16 +13,16 @@ import numpy as np
 from scipy.optimize import minimize
 
 from titra.arrays import Flags, Floats, Integers
-from titra.evaluation.nuisance.logistic import log_loss, logistic_fits, softmax
 from titra.evaluation.nuisance.users import held_out_probabilities
 from titra.forest.trees import average, tabulate_rows
+from titra.learn.logistic import log_loss, logistic_fits, softmax
 from titra.learn.neighbours import Neighbours, Sample
 from titra.parallel import parallel_map
 
 TREES, SMALLEST_NODE = 12, 5
 # Rows at the labels' overall shares that each leaf is given.
 _PRIORS = 0.1, 1.0, 10.0
-_ROWS_TO_GROW, _CELLS_TO_JUDGE = 30_000, 400_000
+_ROWS_TO_GROW, _CELLS_TO_JUDGE = 20_000, 200_000
 # In a large table, trees on the history are left out if they lower one fold's log loss by less than this.
 _NEGLIGIBLE = 0.001
 
@@ -41,7 +41,8 @@ class _Forest:
         some = np.arange(
             min(len(sample.state), max(_ROWS_TO_GROW, len(sample.state) * _ROWS_TO_GROW // len(sample.states)))
         )
-        grown = sample.grow_on(some, None, TREES, max(smallest, SMALLEST_NODE * len(sample.state) / len(some)), rng)
+        least = sample.smallest_node(SMALLEST_NODE * len(sample.state) // len(some))
+        grown = sample.grow_on(some, None, TREES, max(smallest, least), rng)
         near = Neighbours.of(sample, grown.trees)
         return cls(near.table(), grown.seams, near.leaves[:, held_out.state])
 
@@ -50,7 +51,11 @@ class _Forest:
         merged = np.cumsum(self.seams >= size, dtype=np.int32) - 1
         counts, leaves = tabulate_rows(merged[None], self.counts, int(merged[-1]) + 1), merged[self.leaves[:, rows]]
         totals, shares = counts.sum(axis=1, keepdims=True), (counts.sum(axis=0) + 1e-3) / counts.sum()
-        return [average(leaves, ((counts + prior * shares) / (totals + prior)).astype("f")) for prior in priors]
+        counts, inverses = counts.astype("f"), [1 / (totals + prior).astype("f") for prior in priors]
+        return [
+            average(leaves, counts * inverse) + average(leaves, inverse) * prior * shares
+            for prior, inverse in zip(priors, inverses, strict=True)
+        ]
 
 
 def label_probabilities(
@@ -67,12 +72,26 @@ def label_probabilities(
 
     The first `present` columns of `x` are the row. No node of under `smallest` rows is split.
     """
+    return label_models(x, present, label, possible, folds, rng, own, smallest)[0]
+
+
+def label_models(
+    x: Floats,
+    present: int,
+    label: Integers,
+    possible: Flags,
+    folds: Integers,
+    rng: np.random.Generator,
+    own: Any = None,
+    smallest: float = 0,
+) -> tuple[Floats, Floats | None]:
+    """Those probabilities, and the ones of the trees on the row alone if there are any."""
     labels = possible.shape[1]
     if np.ptp(label) == 0 or np.ptp(folds) == 0:
         shares = (np.bincount(label, minlength=labels) + 1e-6) * possible
-        return shares / shares.sum(axis=1, keepdims=True)
+        return shares / shares.sum(axis=1, keepdims=True), None
     if own is not None:
-        return held_out_probabilities(own, x, label, possible, folds)
+        return held_out_probabilities(own, x, label, possible, folds), None
     order = rng.permutation(len(x))
     splits = [(order[folds[order] != it], order[folds[order] == it]) for it in np.unique(folds)]
     (z, slopes), streams = logistic_fits(x, label, possible, splits), rng.spawn(len(splits))
@@ -108,8 +127,9 @@ def label_probabilities(
     ):
         members.append(member(on_everything, len(splits)))
     logits = sum(weight * it for weight, it in zip(pooled(members, len(x))[0], members, strict=True))
-    chances = softmax(np.asarray(logits)[np.argsort(held_out)], possible)
-    return chances / chances.sum(axis=1, keepdims=True, dtype=float)
+    back = np.argsort(held_out)
+    chances = softmax(np.asarray(logits)[back], possible)
+    return chances / np.einsum("rl->r", chances, dtype=float)[:, None], softmax(members[1][back], possible)
 
 
 def _best_smoothing(
@@ -118,6 +138,8 @@ def _best_smoothing(
     """The node size and the prior with the least log loss on each forest's first held-out rows."""
     losses: dict[tuple[float, float], float] = {}
     for size in SMALLEST_NODE * 3.0 ** np.arange(int(np.log(max(rows / SMALLEST_NODE, 1)) / np.log(3)) + 1, -1, -1):
+        if losses and size < min(forest.seams.min() for forest in forests) / 3:
+            break
         for forest, label in zip(forests, labels, strict=True):
             for prior, chances in zip(_PRIORS, forest.chances(size, _PRIORS, slice(len(label))), strict=True):
                 loss = -np.log(chances[np.arange(len(label)), label]).sum()

@@ -7,8 +7,8 @@ from scipy.optimize import minimize
 
 from titra.arrays import Flags, Floats, Integers
 from titra.data.actions import one_hot
-from titra.evaluation.nuisance.terms import forward_selection, linear_terms
 from titra.forest.compiling import as_input, kernel
+from titra.learn.terms import forward_selection, linear_terms
 
 _MOST_COLUMNS, _MOST_ROWS, _MOST_CELLS = 64, 20_000, 300_000
 _PENALTIES = 1000.0, 100.0, 10.0, 1.0, 0.1
