@@ -18,7 +18,7 @@ from titra.lazy import on_first_use
 from titra.version import __version__
 
 if TYPE_CHECKING:
-    from titra import epilepsy, forest, gait, icu, synthetic
+    from titra import epilepsy, forest, gait, icu, recipes, synthetic
     from titra.data.arrays import from_arrays, to_arrays
     from titra.data.reading import read
     from titra.data.trajectories import Trajectories
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from titra.learn.policy import Advice, Policy
     from titra.learn.rollout import roll_out
     from titra.learn.storage import load
+    from titra.recipes.building import build
     from titra.studies.comparing import compare
     from titra.studies.comparison import Comparison
     from titra.studies.result import Result, evaluate
@@ -65,6 +66,7 @@ __all__ = [
     "TitraWarning",
     "Trajectories",
     "__version__",
+    "build",
     "compare",
     "epilepsy",
     "evaluate",
@@ -76,6 +78,7 @@ __all__ = [
     "icu",
     "load",
     "read",
+    "recipes",
     "roll_out",
     "run_study",
     "synthetic",
@@ -98,6 +101,7 @@ _HOMES = {
     "Result": "studies.result",
     "SupervisedActorCritic": "learn.actor_critic",
     "Trajectories": "data.trajectories",
+    "build": "recipes.building",
     "compare": "studies.comparing",
     "evaluate": "studies.result",
     "export_onnx": "export",
@@ -112,7 +116,7 @@ _HOMES = {
 
 
 __getattr__ = on_first_use(
-    __name__, _HOMES | {name: name for name in ("epilepsy", "forest", "gait", "icu", "synthetic")}
+    __name__, _HOMES | {name: name for name in ("epilepsy", "forest", "gait", "icu", "recipes", "synthetic")}
 )
 
 

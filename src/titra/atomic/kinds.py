@@ -1,6 +1,7 @@
 """Telling titra's own outputs from other people's files, by what they hold. Copies and older outputs count too."""
 
 import csv
+import hashlib
 import io
 import json
 import os
@@ -9,6 +10,9 @@ from pathlib import Path
 
 TABLES = ".csv", ".parquet"
 STUDY_RESULTS, EVALUATION_RESULTS = "a study's results", "an evaluation's results"
+BUILT, BUILT_HEADER = "a table that was built from a recipe", b"episode,patient,time,"
+# Where pandas keeps a frame's attrs in a Parquet file, and titra's key among them.
+ATTRIBUTES, ATTRIBUTE = b"PANDAS_ATTRS", "titra"
 
 _SAMPLE = 1 << 20
 # Each pattern matches from a file's first byte. A Parquet file is seen as the header of its CSV twin.
@@ -21,6 +25,7 @@ _PATTERNS = {
     "a figure of dopamine": rb"<svg .*Dopamine: the factor on the SNc feedback",
     "a record of simulated slices": rb'\{\n  "slices": \d+,\n  "schedule": ',
     "a record of simulated stays": rb'\{\r?\n  "simulator": .*"Simulated\. No patient is real\."',
+    "a record of how a table was built": rb'\{\r?\n  "titra_table": \d+,',
     "a table of advice": rb'episode,time,action,decided(,defer,outside(,[^,\n]*)*?)?(,p_[^,\n]*|,"p_([^"]|"")*")+\n',
     "a table of seizure features": rb"episode,time,[^\n]*\bmean_1,[^\n]*,band_99(,recent_rate_\d+)*\n",
     "a table of ICU decisions": rb"episode,patient,time,heart_rate,[^\n]*,age,ventilated,action,reward,terminal\n",
@@ -35,11 +40,33 @@ def kind_of(path: Path, ending: str) -> str | None:
     sample = _sample(path, ending)
     if ending == ".json" and sample.startswith(b'{\n  "') and (results := _results(path)):
         return results
+    if sample.startswith(BUILT_HEADER) and _is_as_built(path, ending):
+        return BUILT
     return next((kind for kind, pattern in _PATTERNS.items() if re.match(pattern, sample, re.DOTALL)), None)
 
 
 def header_of(path: Path, ending: str) -> bytes:
     return _sample(path, ending).partition(b"\n")[0]
+
+
+def sidecar_of(table: Path) -> Path:
+    """The record of how a CSV table was built."""
+    return table.with_name(f"{table.name}.titra.json")
+
+
+def _is_as_built(path: Path, ending: str) -> bool:
+    """A table that was edited since holds somebody's work. Other writers of Parquet add their own schema to a file."""
+    from pyarrow import ArrowException, parquet
+
+    try:
+        if ending == ".parquet":
+            notes = parquet.read_metadata(path).metadata
+            return list(notes) == [ATTRIBUTES] and ATTRIBUTE in json.loads(notes[ATTRIBUTES])
+        digest = json.loads(sidecar_of(path).read_bytes())["sha256"]
+        with path.open("rb") as file:
+            return bool(hashlib.file_digest(file, "sha256").hexdigest() == digest)
+    except (OSError, ValueError, LookupError, TypeError, ArrowException):
+        return False
 
 
 def _sample(path: Path, ending: str) -> bytes:

@@ -7,13 +7,17 @@ from typing import Annotated, Any
 
 import typer
 
-from titra.cli import epilepsy, gait, icu, table
+from titra.cli import epilepsy, gait, icu, recipes, table
 from titra.errors import TitraError
 from titra.version import __version__
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     table.demo,
+    recipes.build,
+    recipes.codes,
+    recipes.concepts,
+    recipes.recipe,
     table.check,
     table.compare,
     table.study,

@@ -11,6 +11,7 @@ from titra.atomic import require_free
 from titra.cli import printing
 from titra.cli.config import repeatable
 from titra.cli.options import Folder, Networks, OptionGroup, Seed, command, numbers
+from titra.cli.recipes import require_table
 from titra.errors import SettingError
 
 if TYPE_CHECKING:
@@ -64,19 +65,14 @@ def extract(
 ) -> None:
     """Write the table of decisions for adults who were ventilated for 24 hours or more."""
     from titra import icu
-    from titra.data.files import require_table_ending
-    from titra.icu.release import is_table
 
-    require_table_ending(out)
-    require_free([out], extraction.items)
-    if is_table(out):
-        raise SettingError(f"{out} is named like a table of MIMIC, and could replace or hide it. Choose another --out.")
+    require_table(out, extraction.items)
     cohort = icu.extract(mimic, extraction.design())
     cohort.save(out)
     printing.flow(cohort.flow)
     printing.say(
         f"Wrote {len(cohort.decisions):,} decisions in {len(cohort.stays):,} stays to {out}. "
-        f"Learn from it with --discount {cohort.design.step_discount:g}."
+        f"It carries its discount of {cohort.design.step_discount:g}."
     )
 
 

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from titra.data.trajectories import Trajectories
     from titra.icu import Study
     from titra.studies.result import Result
@@ -45,6 +47,12 @@ def audit(about: dict[str, Any]) -> None:
 
 def flow(rules: Iterable[tuple[str, int, int]]) -> None:
     _table(["Cohort", "Removed", "Left"], [[rule, f"{removed:,}", f"{left:,}"] for rule, removed, left in rules])
+
+
+def frame(rows: "pd.DataFrame") -> None:
+    """A frame of text, without its empty columns."""
+    rows = rows.loc[:, (rows != "").any()]
+    _table([name.capitalize() for name in rows], rows.to_numpy().tolist())
 
 
 def ranking(candidates: list[dict[str, Any]]) -> None:

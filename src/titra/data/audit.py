@@ -180,6 +180,7 @@ def describe(data: Trajectories) -> dict[str, Any]:
         "late_rows": data.events.late_rows if data.events else 0,
         "state": [_describe_column(name, column, data) for name, column in data.state.items()],
         "findings": [finding._asdict() for finding in data.findings],
+        "built": data.provenance and data.provenance.describe(),
         "sha256": data.digest,
     }
 

@@ -29,7 +29,7 @@ def _spread(values: Floats, codes: Integers, empty: float = np.nan) -> Floats:
     return np.append(values, empty)[codes]
 
 
-def _read_numbers(table: Table, name: str) -> tuple[Floats, Flags]:
+def numbers_or_text(table: Table, name: str) -> tuple[Floats, Flags]:
     """Each cell's number or NaN, and whether the cell held something other than a number or a blank."""
     column = table.cells[name]
     if is_numeric_dtype(column) and column.dtype.kind != "c":
@@ -86,20 +86,20 @@ def _with_decimal_points(table: Table, name: str, codes: Integers, text: pd.Seri
 
 def numbers(table: Table, name: str, remedy: str) -> Floats:
     """A finite number in every row."""
-    values, _ = _read_numbers(table, name)
+    values, _ = numbers_or_text(table, name)
     table.check(name, ~(np.abs(values) <= _LARGEST), f"is not a finite number. {remedy}")
     return values
 
 
 def optional_numbers(table: Table, name: str, remedy: str) -> Floats:
     """A finite number in each row, or NaN where it is missing."""
-    values, stray = _read_numbers(table, name)
+    values, stray = numbers_or_text(table, name)
     table.check(name, stray | (np.abs(values) > _LARGEST), f"is not a finite number. {remedy}")
     return values
 
 
 def flags(table: Table, name: str) -> Flags:
-    values, _ = _read_numbers(table, name)
+    values, _ = numbers_or_text(table, name)
     table.check(name, (values != 0) & (values != 1), "is neither 0 nor 1. Put 0 or 1 in every row.")
     return values == 1
 
@@ -139,7 +139,7 @@ def whole(text: pd.Series) -> pd.Series:
 def state_column(table: Table, name: str, *, as_categories: bool = False) -> pd.Series:
     """Numbers or categories, with missing values."""
     if not as_categories and not isinstance(table.cells[name].dtype, pd.CategoricalDtype):
-        values, stray = _read_numbers(table, name)
+        values, stray = numbers_or_text(table, name)
         if stray.any():
             values, stray = _without_unit(table, name, values, stray)
         if not stray.any():
@@ -182,7 +182,7 @@ def _mostly_numbers(column: pd.Series, stray: Flags) -> bool:
 
 def are_dates(table: Table, name: str) -> bool:
     """Whether `moments` gives seconds."""
-    return table.cells[name].dtype.kind in "Mm" or bool(_read_numbers(table, name)[1].mean() >= 0.5)
+    return table.cells[name].dtype.kind in "Mm" or bool(numbers_or_text(table, name)[1].mean() >= 0.5)
 
 
 def moments(table: Table, name: str) -> list[Floats]:
@@ -192,7 +192,7 @@ def moments(table: Table, name: str) -> list[Floats]:
     table.check(name, column.isna().to_numpy(), f"is not a time. {remedy}")
     if column.dtype.kind == "M":
         return [_seconds(pd.to_datetime(column, utc=True))]
-    if _read_numbers(table, name)[1].mean() < 0.5:
+    if numbers_or_text(table, name)[1].mean() < 0.5:
         return [numbers(table, name, remedy)]
 
     codes, text = _distinct(column)

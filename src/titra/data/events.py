@@ -116,6 +116,6 @@ def _times(table: Table, name: str, order: Order) -> tuple[Floats, Floats]:
     short, counted = lengths < lengths.max(), start[last] > 0
     # Rows that stop early because follow-up does, and yet never come near its end.
     apart = short.sum() >= FEWEST_PATIENTS and (2 * start[last] < end)[counted].all()
-    if apart and np.quantile(end[short], 0.9) <= np.quantile(end[~short], 0.1):
+    if apart and np.quantile(end[short], 0.9) < np.quantile(end[~short], 0.1):
         raise TableError(f"{table.source}: rows go on for as long as follow-up does, but on another scale. {units}")
     return start, end

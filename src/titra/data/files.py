@@ -1,7 +1,7 @@
 """Reading a table from a file or a frame, and writing one."""
 
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -56,6 +56,30 @@ def load_table(
         return _delimited(Layout.of(path, key), lenient, texts, glance)
     except FileNotFoundError:
         raise TableError(f"{path} does not exist. Check the path.") from None
+    except (OSError, pa.ArrowException) as error:
+        raise unreadable(path, error) from error
+
+
+def load_blocks(source: Any, key: str) -> Iterator[Table]:
+    """The same a part at a time, for a file that may not fit in memory. One with no rows has no parts."""
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    if path is None or not path.is_file() or path.suffix.lower() in (*WORKBOOKS, *STATISTICAL):
+        with suppress(NoRowsError):
+            yield load_table(source, key)
+        return
+    try:
+        if path.suffix.lower() in PARQUET:
+            from pyarrow import parquet
+
+            batches = parquet.ParquetFile(path).iter_batches(1 << 18)
+            frames, row = (batch.to_pandas(ignore_metadata=True) for batch in batches), 1
+        else:
+            layout = Layout.of(path, key)
+            frames, row = (it.to_pandas().set_axis(layout.names, axis=1) for it in layout.blocks()), layout.first_row
+        for frame in frames:
+            with suppress(NoRowsError):
+                yield Table.tidy(str(path), frame, row)
+            row += len(frame)
     except (OSError, pa.ArrowException) as error:
         raise unreadable(path, error) from error
 

@@ -17,6 +17,7 @@ from titra.data.events import LOST, Events
 from titra.data.files import load_table
 from titra.data.names import listing
 from titra.data.ordering import Order, ordering_columns, put_in_order, ranked_labels, usual_gap
+from titra.data.provenance import Provenance, Roles
 from titra.data.roles import (
     named,
     optional_columns,
@@ -67,22 +68,32 @@ def read(
     which are summed over an episode as the reward is. An `event` takes the place of the reward: the value is then its
     risk by the `horizon`, which a `competing` event rules out. The horizon is in rows, or in the units of `follow_up`,
     the column that holds the time from an episode's start to its event or censoring.
+
+    A table from `titra.build` knows its treatments, outcomes, event and discount. An option that is given wins.
     """
-    timed = {"event": event, "competing": competing, "follow_up": follow_up}
-    if event is None and (horizon, competing, follow_up) != (None, None, None):
-        raise SettingError("--horizon, --competing and --follow-up describe an event. Name its column with --event.")
+    asked, built = Roles(action, doses, outcomes, reward, event, horizon, competing, follow_up), Provenance.of(source)
 
     def glance(start: Table) -> None:
         ordering_columns(start, episode, time)
         names, amounts = treatment_columns(start, action, doses)
-        outcome_columns(start, reward, timed)
+        outcome_columns(start, reward, asked.timed)
         for name in set(names).difference(amounts) if bins is None else ():
             read_actions(start, name, None)
 
     spelled = [episode, time, patient or "patient", terminal or "terminal", *spellings(action), *spellings(categories)]
-    table = load_table(source, episode, texts=set(spelled).difference(spellings(doses)), glance=glance)
-    ignored, further = named(table, ignore, "--ignore"), named(table, outcomes, "--outcomes")
-    order, (treatments, amounts) = put_in_order(table, episode, time), treatment_columns(table, action, doses)
+    if built:
+        source = source.table if getattr(source, "provenance", None) is built else source
+        spelled += set(built.roles.action).difference(built.roles.doses)
+    else:
+        _require_event(asked)
+    texts = set(spelled).difference(spellings(doses))
+    table = load_table(source, episode, texts=texts, glance=None if built else glance)
+    ignored, order = named(table, ignore, "--ignore"), put_in_order(table, episode, time)
+    if built:
+        _require_event(asked := built.completing(asked, table, ignored))
+        built = built.checked(table, order)
+    further, timed, event = named(table, asked.outcomes, "--outcomes"), asked.timed, asked.event
+    treatments, amounts = treatment_columns(table, asked.action, asked.doses)
     roles = {"episode": order.episode_column, "time": order.time_column or "", "action": ", ".join(treatments)}
     roles |= outcome_columns(table, reward, timed)
     if roles["time"] in ("", roles.get("follow_up")) and len(order.rows) == len(order.episode_ids):
@@ -99,7 +110,7 @@ def read(
         of_row = np.repeat(patients, np.diff(order.offsets))[np.argsort(order.rows)]
         regimen, given = Regimen.read(table, treatments, amounts, bins, of_row)
     if event:
-        events, kept = Events.read(table, order, roles, horizon)
+        events, kept = Events.read(table, order, roles, asked.horizon)
         for name in further:
             _require_within_horizon(table, name, order, kept)
         order, ended = order.keeping(kept), ~events.censored
@@ -117,10 +128,11 @@ def read(
     lengths, gap = np.diff(order.offsets), usual_gap(order.time, order.offsets)
     ongoing = np.delete(rewards, order.offsets[1:][ended] - 1)
     # With a horizon, what is still to come depends on the time that is left.
-    fixed = not (follow_up and gap) if events else np.mean(ended & (lengths == lengths.max())) > 0.5
+    fixed = not (asked.follow_up and gap) if events else np.mean(ended & (lengths == lengths.max())) > 0.5
     allowed_names = columns_for_actions(table, "allowed_")
     vouched = named(table, state or (), "--state")
     unknowable = [*treatments, *further, *(roles.get(it) for it in ("reward", "terminal", *timed)), table.find(reward)]
+    unknowable += map(table.find, built.later if built else ())
     names = state_columns(table, vouched, ignored, unknowable, [*roles.values(), *allowed_names.values()])
     coded = [*named(table, categories, "--categories"), *table.coded]
     by_action = [it for it in (roles.get("propensity"), *allowed_names.values()) if it and it not in ignored]
@@ -150,10 +162,13 @@ def read(
         events=events,
         words=_words(table, names),
         limits=(-1.0, 0.0) if events else None,
+        provenance=built,
     )
     if ongoing.any() and gaps_follow_the_action(data):
         # Even a discount by time would favour one action, by whether a reward is due at its gap's start or throughout.
         data = replace(data, default_discount=1.0 if ended.mean() > 0.5 else None)
+    if built and built.discount is not None and roles.get("reward") == table.find("reward") and not events:
+        data = replace(data, default_discount=built.discount)
     for label, code in zip(data.allowed_columns, positions(data.allowed_columns, actions), strict=True):
         if (barred := (data.action == code) & ~data.allowed_columns[label]).any():
             problem = "marks the action that was taken in that row as impossible. Correct one of the two."
@@ -162,6 +177,9 @@ def read(
     numeric = [roles.get("reward", ""), *further, *names]
     alike += [it for name in numeric if name not in coded for it in _labels_lost(table, name)]
     alike += _ended_otherwise(table, roles["terminal"], order, events) if events and "terminal" in roles else []
+    if built:
+        vouched += [name for name in names if name in built.timely]
+        alike += _as_built(built)
     # The audit needs memory of its own.
     del table
     pa.default_memory_pool().release_unused()
@@ -170,6 +188,19 @@ def read(
         return data
     # Only the audit looks at more digits.
     return replace(data, state=data.state.astype(dict.fromkeys(data.state.select_dtypes(float), np.float32)))
+
+
+def _require_event(asked: Roles) -> None:
+    if asked.event is None and (asked.horizon, asked.competing, asked.follow_up) != (None, None, None):
+        raise SettingError("--horizon, --competing and --follow-up describe an event. Name its column with --event.")
+
+
+def _as_built(built: Provenance) -> list[Finding]:
+    message = (
+        f"The table was changed after it was built: {built.changes}. Its recipe and its cohort's flow describe it as it "
+        "was. Check that what you changed or added was known before each decision."
+    )
+    return [Finding("warning", message)] * bool(built.changes)
 
 
 def _state(table: Table, names: list[str], coded: list[str], rows: Integers) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from titra.data.actions import allowed_matrix
 from titra.data.events import Events
 from titra.data.names import Label, listing, name_key
 from titra.data.ordering import steps
+from titra.data.provenance import Provenance
 from titra.data.treatments import Regimen
 from titra.display import card
 from titra.errors import SettingError, TableError, require_whole
@@ -65,6 +66,8 @@ class Trajectories:
     limits: tuple[float, float] | None = None
     # How a state column of 0 and 1 was written, if as no and yes.
     words: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    # How the table was built, if by a recipe.
+    provenance: Provenance | None = None
 
     def __len__(self) -> int:
         return len(self.action)

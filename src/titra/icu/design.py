@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from titra.data.names import listing
 from titra.errors import SettingError, require_whole
-from titra.icu.reward import BONUSES, PAPER, Reward
+from titra.recipes.recipe import discount_over
+from titra.recipes.weaning import BONUSES, PAPER, Reward
 
 _HORIZON_HOURS = 72
 
@@ -40,11 +40,7 @@ class Design:
             raise SettingError(f"doses must be two rates above 0 that rise, such as 20,40, not {list(self.doses)}.")
         if self.discount is not None and not 0 <= self.discount < 1:
             raise SettingError(f"discount must be at least 0 and below 1, not {self.discount}.")
-        for name, weight in self.weights.items():
-            if name not in Reward._fields:
-                raise SettingError(f"The reward has no weight {name!r}. It has {listing(list(Reward._fields))}.")
-            if not 0 <= weight <= 1e6:
-                raise SettingError(f"The weight {name} must be from 0 to a million, not {weight}. Its sign is fixed.")
+        for name, weight in self.reward._asdict().items():
             if weight and name in BONUSES and not self.as_published:
                 raise SettingError(f"A bonus such as {name} lets a longer stay pay. It needs --protocol paper.")
 
@@ -58,12 +54,11 @@ class Design:
 
     @property
     def step_discount(self) -> float:
-        """The default is rounded, so that it can be typed exactly."""
-        return round(math.exp(-self.hours / _HORIZON_HOURS), 5) if self.discount is None else float(self.discount)
+        return discount_over(self.hours, _HORIZON_HOURS) if self.discount is None else float(self.discount)
 
     @property
     def reward(self) -> Reward:
-        return (PAPER if self.as_published else Reward())._replace(**self.weights)
+        return (PAPER if self.as_published else Reward()).changed(self.weights)
 
     @property
     def death(self) -> float:

@@ -1,191 +1,178 @@
-"""From a MIMIC release to the cohort and its table of decisions."""
+"""The ventilation recipe under a design's settings, with what the study needs to know of each stay."""
 
 import os
-import warnings
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
-from pyarrow import csv
+import pyarrow.compute as pc
+import tomli_w
 
-from titra.arrays import Array, Integers
-from titra.atomic import drafting
-from titra.data.files import require_table_ending
-from titra.data.names import listing
-from titra.errors import DataWarning, TableError
-from titra.icu import measurements, propofol, ventilation
+from titra.arrays import Integers
+from titra.data.provenance import Checksums, Rule
+from titra.errors import SettingError
 from titra.icu.design import Design
-from titra.icu.items import Items, age_of
-from titra.icu.records import HOUR, StayRecords, load_records, read_stays, stay_records
-from titra.icu.release import Release, open_release
-from titra.icu.reward import limits_broken
-from titra.parallel import parallel_map, workers
-from titra.progress import show_progress, stage
+from titra.icu.items import Items
+from titra.icu.paper import Hindsight
+from titra.icu.propofol import ACTIONS
+from titra.parallel import workers
+from titra.progress import show_progress
+from titra.recipes.building import Building, Built
+from titra.recipes.chart import Chart
+from titra.recipes.episodes import Episodes, Rows, measured, ventilated
+from titra.recipes.fields import Section, read_toml
+from titra.recipes.formulas import FLAG, NUMBER
+from titra.recipes.recipe import SHIPPED, Recipe
+from titra.recipes.sources.release import Release
+from titra.recipes.timeline import Batch, stay_of
+from titra.recipes.weaning import limits_broken
+
+__all__ = ["GROUPS", "ROLES", "Cohort", "Rule", "extract", "extract_each"]
 
 ROLES = "episode", "patient", "time", "action", "reward", "terminal"
 GROUPS = "expert", "single", "multiple"
-_ADULT, _LEAST_VENTILATION = 18, 24 * HOUR
-_STAYS_AT_ONCE = 200
-_ACTIONS = pa.array(propofol.ACTIONS)
-
-
-class Rule(NamedTuple):
-    """A step in the cohort's flow."""
-
-    rule: str
-    removed: int
-    left: int
+_NARROW = {NUMBER: pa.float32(), FLAG: pa.int8()}
+_HINDSIGHT = (
+    "This follows the paper: the cohort is chosen in hindsight, and each state is fitted to later measurements."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Cohort:
-    """`stays` has each stay's `patient`, `died` and `group`."""
+class Cohort(Built):
+    """The table of the ventilation recipe, as `titra.build` gives it, in single precision.
+
+    Attributes
+    ----------
+    decisions, provenance
+        As in `titra.recipes.Built`, which also gives `table`, `flow`, `to_frame` and `save`.
+    release : str
+        MIMIC-III or MIMIC-IV.
+    design : Design
+    stays : pandas.DataFrame
+        By stay, its `patient`, whether they `died` in hospital, and its `group` in the paper's tables.
+    """
 
     release: str
     design: Design
-    flow: tuple[Rule, ...]
     stays: pd.DataFrame
-    decisions: pa.Table
 
     def __repr__(self) -> str:
         return f"<Cohort: {self.release}, {len(self.stays):,} stays, {len(self.decisions):,} decisions>"
-
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        """For `titra.read`, sorted by episode and time."""
-        return self.decisions.to_pandas()
 
     @property
     def features(self) -> list[str]:
         return [name for name in self.decisions.column_names if name not in ROLES]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the table as .csv or .parquet. It may hold ten million rows, so it never becomes one string."""
-        require_table_ending(path := Path(path))
-        with drafting() as draft_of, stage(f"Writing {path.name}"):
-            if path.suffix.lower() == ".parquet":
-                pq.write_table(self.decisions, draft_of(path))
-            else:
-                csv.write_csv(
-                    self.decisions, draft_of(path), csv.WriteOptions(quoting_style="none", quoting_header="none")
-                )
-
-
-class _Member(NamedTuple):
-    """A stay that met every rule. `about` is its row of `read_stays`, and its episode starts at `entry`."""
-
-    about: Any
-    records: StayRecords
-    periods: ventilation.Periods
-    entry: int
-
 
 def extract(
     folder: str | os.PathLike[str], design: Design | None = None, *, jobs: int | None = None, progress: bool = True
 ) -> Cohort:
-    """Adults who were ventilated for 24 hours or more, from the folder of a MIMIC-III or MIMIC-IV release."""
-    design, folder = design or Design(), Path(folder).expanduser()
+    """Build the table of decisions for adults who were ventilated for 24 hours or more.
+
+    Parameters
+    ----------
+    folder : path
+        That of a MIMIC-III or MIMIC-IV release.
+    design : Design, optional
+        The protocol, the step, the dose levels and the reward.
+    jobs : int, optional
+        Threads. The default is every core.
+    progress : bool
+        Whether to draw progress bars.
+
+    Returns
+    -------
+    Cohort
+    """
+    return extract_each(folder, [design or Design()], jobs=jobs, progress=progress)[0]
+
+
+def extract_each(
+    folder: str | os.PathLike[str], designs: Sequence[Design], *, jobs: int | None = None, progress: bool = True
+) -> list[Cohort]:
+    """A cohort for each design, from one reading of the files. The step changes neither who enters nor when."""
+    if len({(it.protocol, it.lag, it.items) for it in designs}) != 1:
+        raise SettingError("Designs that share a reading of the files need the same protocol, lag and items.")
+    Release.of(folder := Path(folder).expanduser())
+    each = [_Extraction(design) for design in designs]
+    finest = min((it.recipe for it in each), key=lambda recipe: recipe.step)
+    with workers(jobs), show_progress(progress), Building.of(finest, folder) as building:
+        for batch in building.batches():
+            for extraction in each:
+                extraction.add(batch)
+        return [extraction.cohort(building) for extraction in each]
+
+
+def recipe_of(design: Design) -> Recipe:
+    """The shipped recipe, with the design's changes."""
     items = Items.of(None if design.items is None else Path(design.items), design.protocol)
-    removed, episodes = Counter[str](), []
-    with workers(jobs), show_progress(progress), open_release(folder) as release:
-        stays = read_stays(release)
-        load_records(release, items, 60 * design.lag)
-        with stage("Building the episodes"):
-            members, recorded = _members(release, stays, items, design, removed), set[str]()
-            while some := list(islice(members, _STAYS_AT_ONCE)):
-                episodes += parallel_map(lambda member: _episode(member, items, design), some)
-                recorded |= {name for name in items.quantities if any(len(it.records[name].time) for it in some)}
-
-    flow = [Rule("ICU stays", 0, len(stays))]
-    for rule, count in removed.items():
-        flow.append(Rule(rule, count, flow[-1].left - count))
-    if not episodes:
-        causes = "".join(f" {rule}: {count:,}." for rule, count in removed.items() if count)
-        raise TableError(
-            f"{folder}: the cohort is empty, of {len(stays):,} ICU stays.{causes} Check that the tables are whole."
-        )
-    summaries, batches = zip(*episodes, strict=True)
-    kept = pd.DataFrame(summaries, columns=["stay", "patient", "died", "group"]).set_index("stay")
-    decisions = pa.Table.from_batches(batches)
-    if empty := [name for name in items.measured if name not in recorded]:
-        message = f"{folder} has no valid record of {listing(empty)} for the cohort. Laboratory tables are not read."
-        warnings.warn(message, DataWarning, stacklevel=2)
-    if "propofol" not in recorded:
-        message = f"{folder} has no propofol infusion for the cohort. Check that its inputevents are whole."
-        warnings.warn(message, DataWarning, stacklevel=2)
-    return Cohort(release.name, design, tuple(flow), kept, decisions)
-
-
-def _members(
-    release: Release, stays: pd.DataFrame, items: Items, design: Design, removed: Counter[str]
-) -> Iterator[_Member]:
-    """The stays that meet every rule. Each other one is counted in `removed`, under the first that it fails."""
-    charted = release.name == "MIMIC-III"
-    for about, records in zip(stays.itertuples(), stay_records(release, stays.index, items), strict=True):
-        periods = (
-            ventilation.from_charts(records) if charted else ventilation.from_procedures(records, design.as_published)
-        )
-        entry = periods.moment_of(_LEAST_VENTILATION)
-        fails = {
-            "No discharge or death after the admission": not about.length > 0,
-            "Under 18 years old": not about.age >= _ADULT,
-            "Never ventilated": len(periods.start) == 0,
-            "Ventilated for under 24 hours": entry is None,
-        }
-        if design.as_published:
-            fails["Died in hospital"], entry = about.died, 0
-        else:
-            entry = max(entry or 0, 0)
-            fails["Left the ICU or died by the 24th hour of ventilation"] = entry >= about.length
-        failed = next((rule for rule, fail in fails.items() if fail), None)
-        removed.update({rule: int(rule == failed) for rule in fails})
-        if failed is None:
-            periods = ventilation.to_the_end(periods, records, int(about.length)) if charted else periods
-            yield _Member(about, records, periods, entry)
-
-
-def _measured(records: StayRecords, grid: Integers, items: Items, design: Design) -> dict[str, Array]:
-    """The values, and then their ages. The paper's fitted curves have no age."""
-    if design.as_published:
-        return {name: measurements.fitted(records[name], grid) for name in items.measured}
-    found = {name: measurements.carried_forward(records[name], grid, lasts) for name, lasts in items.lasts.items()}
-    return {name: value for name, (value, _) in found.items()} | {age_of(name): age for name, (_, age) in found.items()}
-
-
-def _episode(stay: _Member, items: Items, design: Design) -> tuple[tuple[Any, ...], pa.RecordBatch]:
-    """A row's action is what was in force at the end of its step, so nothing in its state can follow from it."""
-    about, records, step = stay.about, stay.records, 60 * design.step
-    grid = np.arange(stay.entry, int(about.length) + step, step)
-    rows, within = len(grid) - 1, np.minimum(grid, int(about.length) - 1)
-    on = stay.periods.at(within)
-    state = _measured(records, grid, items, design)
-    state["age"] = np.full(len(grid), about.age, np.float32)
-    state["ventilated"] = (on if design.as_published else ventilation.as_known(records, grid)).astype(np.int8)
-    before, after = ({name: column[part] for name, column in state.items()} for part in (slice(-1), slice(1, None)))
-
-    level = propofol.level_of(propofol.rate_at(records["propofol"], within[1:]), design.doses)
-    reward = design.reward.of_steps(before, after, on[:-1], on[1:], design.hours)
-    if about.died:
-        # A death on the ward is charged as of its own time. Otherwise a longer stay in the ICU would put it off.
-        reward[-1] += design.death * design.step_discount ** max(0, np.ceil((about.lived - grid[-1]) / step))
-    columns = {
-        "episode": np.full(rows, about.Index),
-        "patient": np.full(rows, about.patient),
-        "time": (about.admitted + grid[:-1]).astype("datetime64[s]"),
-        **{name: pa.array(column, from_pandas=True) for name, column in before.items()},
-        "action": pa.DictionaryArray.from_arrays(propofol.joint(on[1:], level).astype(np.int8), _ACTIONS),
-        "reward": reward.astype(np.float32),
-        "terminal": (np.arange(rows) == rows - 1).astype(np.int8),
+    text, entries = read_toml(path := SHIPPED["ventilation"])
+    changes: dict[str, Any] = {
+        "step": f"{design.step} min",
+        "lag": f"{design.lag} min",
+        "settings": dict(zip(("light", "deep"), map(float, design.doses), strict=True)),
     }
-    extubating = on[:-1] & ~on[1:]
-    well = not about.died and extubating.any() and not limits_broken(before, extubating)[extubating].any()
-    group = "multiple" if len(stay.periods.start) > 1 else "expert" if well else "single"
-    return (about.Index, about.patient, about.died, group), pa.record_batch(columns)
+    outcome = {"weaning": design.reward._asdict(), "discount": design.step_discount}
+    measurements = {name: {"summaries": ["age"] * (not design.as_published)} for name in items.measured}
+    state = measurements | {name: it for name, it in entries["state"].items() if name not in measurements}
+    options = tomli_w.dumps(
+        changes | {"outcome": outcome} | ({"items": Path(design.items).name} if design.items else {})
+    )
+    top = Section(path.name, entries | changes | {"state": state})
+    recipe = Recipe.of(top, {path.name: text, "options": options}, concepts=items.concepts)
+    return replace(recipe, outcome=replace(recipe.outcome, reward=design.reward, discount=design.step_discount))
+
+
+class _Extraction(Episodes):
+    def __init__(self, design: Design) -> None:
+        super().__init__(recipe_of(design))
+        self._design, self._checksums = design, Checksums()
+        self._tables: list[pa.Table] = []
+        self._stays: list[pd.DataFrame] = []
+
+    def add(self, batch: Batch) -> None:
+        if len(table := self.table(batch)):
+            self._tables.append(self._checksums.add(table))
+
+    def cohort(self, building: Building) -> Cohort:
+        building.require_rows(self, self._checksums)
+        provenance = building.provenance(self, self._checksums)
+        if self._design.as_published:
+            provenance = replace(provenance, timely=(), warnings=(_HINDSIGHT, *provenance.warnings))
+        stays = pd.concat(self._stays).set_index("stay")
+        return Cohort(pa.concat_tables(self._tables), provenance, building.source.name, self._design, stays)
+
+    def chart(self, batch: Batch) -> Chart:
+        return (Hindsight if self._design.as_published else Chart)(self.recipe, batch)
+
+    def entries(self, chart: Chart) -> tuple[Integers, Integers]:
+        if not isinstance(chart, Hindsight):
+            return super().entries(chart)
+        left = np.ones(len(chart.batch.stays), bool)
+        for rule, fails in chart.failures().items():
+            self.removed[rule] += int(np.sum(left & fails))
+            left &= ~fails
+        return np.flatnonzero(left), chart.batch.start[left]
+
+    def finished(self, chart: Chart, rows: Rows, columns: dict[str, pa.Array]) -> pa.Table:
+        self._stays += [_groups(chart, rows)] * bool(len(rows.stay))
+        actions = pa.array(ACTIONS)
+        action = pa.DictionaryArray.from_arrays(pc.index_in(columns["action"], actions).cast(pa.int8()), actions)
+        narrow = {name: it.cast(_NARROW.get(it.type, it.type)) for name, it in columns.items()}
+        return pa.table(narrow | {"action": action})
+
+
+def _groups(chart: Chart, rows: Rows) -> pd.DataFrame:
+    """An expert stay has one period of ventilation, ended within all limits, and a patient who lived."""
+    (was_on, on), stays = ventilated(chart, rows), chart.batch.stays
+    extubating, died = was_on & ~on, stays["hospital_death"].notna()
+    broken = extubating & (limits_broken(measured(chart, rows.decisions), extubating) > 0)
+    extubations, premature = (np.bincount(rows.stay, it, len(stays)) for it in (extubating, broken))
+    single = np.where(~died & (extubations > 0) & (premature == 0), "expert", "single")
+    group = np.where(np.bincount(stay_of(chart.periods.start), minlength=len(stays)) > 1, "multiple", single)
+    found = pd.DataFrame({"stay": stays["episode"], "patient": stays["patient"], "died": died, "group": group})
+    return found.iloc[rows.stay[rows.last]]

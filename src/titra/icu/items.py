@@ -1,62 +1,81 @@
-"""The table of item ids, units and valid ranges, and a user's additions to it."""
+"""The ventilation recipe's measurements, and a user's table of further item ids."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from titra.data import cells
 from titra.data.files import load_table
 from titra.data.names import name_key
 from titra.errors import TableError
+from titra.recipes.dictionary import ANY_VALUE, MEASUREMENT, NUMERIC, Concept, Reading, is_broken
+from titra.recipes.fields import HOUR, Section, read_toml
+from titra.recipes.recipe import RESERVED, SHIPPED, concepts_of
+from titra.recipes.scope import FACTS, SIGNS
 
-BUILT_IN = Path(__file__).with_name("items.csv")
-EVENTS = "propofol", "ventilation", "intubation", "extubation", "ventilator", "oxygen_therapy"
-_RESERVED = r"episode|patient|time|action|reward|terminal|propensity|age|ventilated|allowed_.*"
+EVENTS = "propofol", *SIGNS
+_RESERVED = "|".join([RESERVED, "action", "ventilated", *FACTS])
 _NUMBERS = {"low": -np.inf, "high": np.inf, "scale": 1.0, "lasts": np.nan}
-_LASTS = 24.0
+_ARTERIAL_LINE = 52
+_LABORATORY = range(50_000, 60_000)
 
 
 @dataclass(frozen=True, eq=False)
 class Items:
-    """`rules` has a row for each item id and reading of it. Among values of one chart time, the earlier rule wins.
+    """`concepts` are the `measured` quantities, and the events that a user's table changes."""
 
-    `lasts` has, for each measured quantity, the hours until a value expires.
-    """
-
-    rules: pd.DataFrame
-    lasts: Mapping[str, float]
+    measured: tuple[str, ...]
+    concepts: Mapping[str, Concept]
 
     @classmethod
     def of(cls, additions: Path | None = None, protocol: str = "default") -> "Items":
         """A user's rows replace the built-in ones with the same quantity and item id."""
-        rules = every = _read(BUILT_IN, protocol)
-        if additions is not None:
-            added = _read(additions, protocol)
-            every = pd.concat([rules, added])
-            ours, theirs = (pd.MultiIndex.from_frame(it[["quantity", "itemid"]]) for it in (rules, added))
-            rules = pd.concat([rules[~ours.isin(theirs)], added], ignore_index=True)
-        lasts = every.groupby("quantity", sort=False)["lasts"].last().drop(list(EVENTS)).fillna(_LASTS).to_dict()
-        if taken := [name for name in lasts if age_of(name) in lasts]:
+        recipe = Section("ventilation.toml", read_toml(SHIPPED["ventilation"])[1])
+        known = concepts_of(recipe)
+        concepts = {name: known[name] for name, it in recipe.entries["state"].items() if isinstance(it, dict)}
+        if protocol == "paper":
+            cuff = tuple(it for it in known["mean_bp"].readings if _ARTERIAL_LINE not in it.keys)
+            concepts["mean_bp"] = replace(known["mean_bp"], readings=cuff)
+        for name, rows in _read(additions, protocol).groupby("quantity", sort=False) if additions else ():
+            concept = concepts.get(name) or (known[name] if name in EVENTS else Concept(name, MEASUREMENT))
+            concepts[name] = _extended(concept, rows)
+        measured = tuple(name for name in concepts if name not in EVENTS)
+        if taken := [name for name in measured if age_of(name) in measured]:
             raise TableError(f"{additions}: {age_of(taken[0])!r} names the age of {taken[0]!r}. Rename the quantity.")
-        return cls(rules, lasts)
+        return cls(measured, concepts)
 
     @property
-    def measured(self) -> tuple[str, ...]:
-        return tuple(self.lasts)
-
-    @property
-    def quantities(self) -> tuple[str, ...]:
-        return *self.measured, *EVENTS
+    def lasts(self) -> dict[str, float]:
+        """For each measured quantity, the hours until a value expires."""
+        return {name: self.concepts[name].lasts / HOUR for name in self.measured}
 
 
 def age_of(quantity: str) -> str:
     """The column that holds the hours since a quantity was measured."""
     return f"{quantity}_age"
+
+
+def _extended(concept: Concept, rows: pd.DataFrame) -> Concept:
+    """An item id does not say which table holds it, so a row is read from all that could."""
+    taken = {item for items in rows["itemid"] for item in items}
+    readings = [replace(it, keys=tuple(key for key in it.keys if key not in taken)) for it in concept.readings]
+    for row in rows.itertuples():
+        text, but = (None if pd.isna(it) else it for it in (row.text, row.except_text))
+        bounds = (row.low, row.high) if concept.kind in NUMERIC else None
+        shared = Reading("", (), range=bounds, scale=row.scale, labelled=False, text=text, except_text=but)
+        places = dict.fromkeys(("chart", "input", "procedure"), tuple(it for it in row.itemid if it not in _LABORATORY))
+        places["lab"] = tuple(it for it in row.itemid if it in _LABORATORY)
+        readings += [replace(shared, place=place, keys=keys) for place, keys in places.items()]
+    lasts = rows["lasts"].dropna()
+    return replace(
+        concept,
+        readings=tuple(it for it in readings if it.keys),
+        range=concept.range if concept.readings else ANY_VALUE,
+        lasts=round(min(lasts.iloc[-1], 1e5) * HOUR) if len(lasts) else concept.lasts,
+    )
 
 
 def _read(path: Path, protocol: str) -> pd.DataFrame:
@@ -85,18 +104,9 @@ def _read(path: Path, protocol: str) -> pd.DataFrame:
         rules[name] = pd.array([None] * len(rules), "str")
         if found := table.find(name):
             rules[name] = table.cells[found].astype("str").array
-            table.check(found, rules[name].fillna("").map(_is_broken).to_numpy(), "is not a regular expression.")
+            table.check(found, rules[name].fillna("").map(is_broken).to_numpy(), "is not a regular expression.")
     if found := table.find("protocol"):
         only = table.cells[found].astype("str").str.lower().fillna(protocol)
         table.check(found, ~only.isin(["default", "paper"]).to_numpy(), "is neither default nor paper. Leave it empty.")
         rules = rules[(only == protocol).to_numpy()]
-    return rules.explode("itemid", ignore_index=True).astype({"itemid": int})
-
-
-def _is_broken(pattern: str) -> bool:
-    """By RE2's rules, which Arrow and DuckDB share."""
-    try:
-        pc.match_substring_regex(pa.array([""]), pattern)
-    except pa.ArrowInvalid:
-        return True
-    return False
+    return rules.assign(itemid=[[int(it) for it in own] for own in rules["itemid"]])

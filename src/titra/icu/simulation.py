@@ -16,9 +16,9 @@ from pyarrow import csv
 from titra.arrays import Array, Integers
 from titra.atomic import drafting, require_free
 from titra.errors import SettingError, require_whole
-from titra.icu.release import TABLES, copies
 from titra.icu.simulator import DOSES, LONGEST, TICK, Luck, Patients, advance, usual_care, write_chart
 from titra.progress import show_progress, stage
+from titra.recipes.sources.release import TABLES, copies
 
 _MARKER = "simulated.json"
 # A change to the dynamics needs a new name, or older folders would be shown the wrong truth.

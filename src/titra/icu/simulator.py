@@ -15,7 +15,6 @@ from scipy.special import expit
 
 from titra.arrays import Flags, Floats, Integers
 from titra.icu.items import Items, age_of
-from titra.icu.measurements import unexpired
 from titra.icu.propofol import LEVELS
 
 TICK = 10
@@ -120,7 +119,7 @@ class Patients:
         for name, lasts in _items().lasts.items():
             # The weight is taken at admission.
             state[age_of(name)] = age = (self.now - taken.get(name, 0)) * TICK / 60
-            state[name] = unexpired(values[name], age, lasts)
+            state[name] = np.where(age > lasts, np.float32("nan"), values[name])
         return state
 
     def sedation(self) -> tuple[Floats, Floats]:

@@ -1,4 +1,4 @@
-"""The three-part reward: stable vitals, time off the ventilator, and time on it (after Prasad et al. 2017)."""
+"""The three-part reward of weaning: stable vitals, time off the ventilator, and time on it (after Prasad et al. 2017)."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -7,6 +7,8 @@ import numpy as np
 from scipy.special import expit
 
 from titra.arrays import Flags, Floats
+from titra.data.names import listing
+from titra.errors import SettingError
 
 State = Mapping[str, Floats]
 
@@ -21,6 +23,7 @@ RANGES = {
 _JUMPY, _JUMP = ("heart_rate", "respiration_rate", "mean_bp"), 0.2
 _BREATHING = {"respiration_rate": (0, 30), "heart_rate": (0, 130), "ph": (7.3, np.inf), "spo2": (88, np.inf)}
 _SUPPORT = {"peep": (0, 8), "fio2": (0, 50)}
+MEASURED = *RANGES, *_SUPPORT
 BONUSES = "in_range", "extubation", "off"
 
 
@@ -45,6 +48,14 @@ class Reward(NamedTuple):
     ventilation: float = 1.0
     intubation: float = 1.0
     stay: float = 0.25
+
+    def changed(self, weights: Mapping[str, float]) -> "Reward":
+        for name, weight in weights.items():
+            if name not in self._fields:
+                raise SettingError(f"The reward has no weight {name!r}. It has {listing(list(self._fields))}.")
+            if not 0 <= weight <= 1e6:
+                raise SettingError(f"The weight {name} must be from 0 to a million, not {weight}. Its sign is fixed.")
+        return self._replace(**weights)
 
     def of_steps(self, before: State, after: State, was_on: Flags, on: Flags, hours: float) -> Floats:
         """A vital that was never measured earns and costs nothing."""

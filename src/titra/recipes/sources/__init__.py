@@ -1,0 +1,1 @@
+"""Where events come from: MIMIC, MEDS or a user's own files."""
