@@ -104,7 +104,7 @@ class Provenance:
     @classmethod
     def of(cls, source: Any) -> "Provenance | None":
         """That of a path, a frame or a built table, if it has one."""
-        if isinstance(own := getattr(type(source), "table", None) and getattr(source, "provenance", None), cls):
+        if isinstance(own := getattr(source, "provenance", None), cls):
             return own
         where = "The frame"
         try:
@@ -127,9 +127,9 @@ class Provenance:
         if (version := entries.pop("titra_table")) > FORMAT:
             raise TableError(f"{where} was built by a later titra, in format {version}. Upgrade titra.")
         entries.pop("sha256", None)
-        lists = {name: tuple(entries[name]) for name in ("concepts", "warnings", "timely")}
-        roles = Roles(**{name: tuple(it) if isinstance(it, list) else it for name, it in entries["roles"].items()})
-        return cls(**entries | lists | {"roles": roles, "flow": tuple(Rule(**it) for it in entries["flow"])})
+        entries |= {name: tuple(entries[name]) for name in ("concepts", "warnings", "timely")}
+        entries |= {"roles": Roles(**entries["roles"]), "flow": tuple(Rule(**it) for it in entries["flow"])}
+        return cls(**entries)
 
     def to_json(self, **more: str) -> str:
         entries = asdict(self) | {"flow": [it._asdict() for it in self.flow]}

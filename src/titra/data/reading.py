@@ -29,7 +29,7 @@ from titra.data.roles import (
 )
 from titra.data.table import Table
 from titra.data.timing import gaps_follow_the_action
-from titra.data.trajectories import Finding, Trajectories
+from titra.data.trajectories import Finding, Trajectories, require_trajectories
 from titra.data.treatments import Regimen
 from titra.errors import SettingError, TableError
 from titra.parallel import parallel_map
@@ -190,6 +190,14 @@ def read(
     return replace(data, state=data.state.astype(dict.fromkeys(data.state.select_dtypes(float), np.float32)))
 
 
+def understood(data: Any) -> Trajectories:
+    """Trajectories as they are, and a table from `titra.build` as `read` takes it. Anything else is refused."""
+    if not isinstance(data, Trajectories) and Provenance.of(data):
+        data = read(data)
+    require_trajectories(data)
+    return data
+
+
 def _require_event(asked: Roles) -> None:
     if asked.event is None and (asked.horizon, asked.competing, asked.follow_up) != (None, None, None):
         raise SettingError("--horizon, --competing and --follow-up describe an event. Name its column with --event.")
@@ -197,8 +205,8 @@ def _require_event(asked: Roles) -> None:
 
 def _as_built(built: Provenance) -> list[Finding]:
     message = (
-        f"The table was changed after it was built: {built.changes}. Its recipe and its cohort's flow describe it as it "
-        "was. Check that what you changed or added was known before each decision."
+        f"The table was changed after it was built: {built.changes}. Its recipe and its cohort's flow describe it "
+        "as it was. Check that what you changed or added was known before each decision."
     )
     return [Finding("warning", message)] * bool(built.changes)
 

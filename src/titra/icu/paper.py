@@ -1,5 +1,6 @@
 """The paper's data steps, which use the future, and so are no recipe."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -13,9 +14,15 @@ from titra.recipes.formulas import Term
 from titra.recipes.timeline import NEVER, Moments, Records, stay_of
 from titra.recipes.ventilation import Periods
 
+Curve = Callable[[Integers], Floats]
+
 
 class Hindsight(Chart):
     """Measurements are curves through the whole stay, and ventilation is as it turned out."""
+
+    @cached_property
+    def _curves(self) -> dict[tuple[str, int], Curve]:
+        return {}
 
     @cached_property
     def recorded(self) -> Periods:
@@ -33,8 +40,9 @@ class Hindsight(Chart):
         owner = stay_of(records.time)
         for each in np.unique(stay):
             own, rows = (slice(*np.searchsorted(it, [each, each + 1])) for it in (owner, stay))
-            start = self.batch.start[each]
-            values[rows] = fitted(records.part(own), start, moments.time[rows] - start)
+            if (key := (concept.name, each)) not in self._curves:
+                self._curves[key] = fitted(records.part(own), self.batch.start[each])
+            values[rows] = self._curves[key](moments.time[rows])
         return values
 
     def failures(self) -> dict[str, Flags]:
@@ -50,15 +58,16 @@ class Hindsight(Chart):
         }
 
 
-def fitted(records: Records, start: int, grid: Integers) -> Floats:
+def fitted(records: Records, start: int) -> Curve:
     """Support vector regression through one stay, which puts later values into earlier states."""
     from sklearn.svm import SVR
 
     records = records.part(np.lexsort((records.value, records.series, records.time, records.known)))
     time, value = records.time - start, records.value.astype(np.float32).astype(float)
     if len(value) == 0 or value.min() == value.max():
-        return np.full(len(grid), value[0] if len(value) else np.nan)
+        return lambda grid: np.full(len(grid), value[0] if len(value) else np.nan)
     gaps = np.diff(np.unique(time)).astype(float)
     width = 2 * max(HOUR, float(np.median(gaps)) if len(gaps) else 0)
     curve = SVR(C=1, epsilon=0.1, gamma=0.5).fit(time[:, None] / width, (value - value.mean()) / value.std())
-    return np.clip(value.mean() + value.std() * curve.predict(grid[:, None] / width), value.min(), value.max())
+    centre, spread, limits = value.mean(), value.std(), (value.min(), value.max())
+    return lambda grid: np.clip(centre + spread * curve.predict((grid - start)[:, None] / width), *limits)

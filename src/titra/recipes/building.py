@@ -209,8 +209,9 @@ class Building:
         recipe, outcome = episodes.recipe, episodes.recipe.outcome
         if count := episodes.unfollowed:
             self.store.warn(
-                f"{count:,} episodes count as censored at the end of their stay, though the data show {outcome.event!r} "
-                'after it. If such events are known for every patient, say for how long: [censoring] followed = "90 days".'
+                f"{count:,} episodes count as censored at the end of their stay, though the data show "
+                f"{outcome.event!r} after it. If such events are known for every patient, say for how long under "
+                '[censoring], as in followed = "90 days".'
             )
         roles = Roles(
             action=tuple(recipe.treatments),

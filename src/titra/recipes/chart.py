@@ -183,12 +183,12 @@ class Chart:
             return np.nan_to_num(self._of_points(concept, function, window, moments))
         if concept.kind == kinds.DERIVED:
             return self._of_derived(concept, function, window, moments)
-        records, spread = self._records(concept), 0.0
+        records, spread = self._records(concept), np.zeros(len(moments))
         if concept.kind == kinds.AMOUNT and function == "sum":
             # An amount that ran for a while is shared among the windows by time.
             ran, records = records.part(records.until > records.time), records.part(records.until == records.time)
             courses = Courses.of(ran._replace(value=ran.value / (ran.until - ran.time)), hindsight=True)
-            spread = courses.over(kernels.SUM, window.start, window.end, moments.cut)
+            spread += courses.over(kernels.SUM, window.start, window.end, moments.cut)
         low, high = window.among(records.time)
         return spread + kernels.of_points(
             kernels.BY_NAME[function], records.value, records.known, low, high, moments.cut
@@ -198,12 +198,12 @@ class Chart:
         """In parts, since each moment sees its own version of every record in its window."""
         pairs = sum(np.diff(window.among(it.time), axis=0).sum() for it in self._anchors(concept))
         if pairs > _MOST_PAIRS and len(moments) > 1:
-            halves = (
-                (window._replace(start=window.start[it], end=window.end[it]), moments.time[it], moments.cut[it])
-                for it in (slice(len(moments) // 2), slice(len(moments) // 2, None))
-            )
-            parts = (self._of_derived(concept, function, it, Moments(*at, moments.hindsight)) for it, *at in halves)
-            return np.concatenate(list(parts))
+            found = []
+            for half in (slice(len(moments) // 2), slice(len(moments) // 2, None)):
+                part = window._replace(start=window.start[half], end=window.end[half])
+                own = Moments(moments.time[half], moments.cut[half], moments.hindsight)
+                found.append(self._of_derived(concept, function, part, own))
+            return np.concatenate(found)
         owner, time, value = self._pairs(concept, window, moments)
         edges, always = np.searchsorted(owner, np.arange(len(moments) + 1)), np.zeros(len(owner), np.int64)
         if function == "since":

@@ -217,7 +217,7 @@ def _pattern(entry: Section, key: str) -> str | None:
 
 
 def _readings(entry: Section) -> list[Reading]:
-    shared = _manner(entry) | {"unit": _unit(entry), "range": entry.bounds("range")}
+    shared: dict[str, Any] = _manner(entry) | {"unit": _unit(entry), "range": entry.bounds("range")}
     keys: dict[str, tuple[Any, ...]] = {it: entry.several(it, (int,), "item ids") for it in ITEMS}
     keys |= {place: (pattern,) for place in NAMED if (pattern := _pattern(entry, place))}
     keys[CODES], ends = (tuple(map(str, entry.several(it, (str, int), "codes"))) for it in (CODES, "end_codes"))

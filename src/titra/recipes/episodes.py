@@ -87,7 +87,7 @@ class Episodes:
             final = rows.last & (natural & (stop <= lost))[episode]
         rows.decisions.memo[Term(NOW, FINAL)] = pa.array(final).cast(FLAG)
         columns = {name: chart.term(Term(NOW, COLUMN + name), rows.decisions) for name in recipe.state}
-        for name, formula in (recipe.treatments | dict(recipe.further)).items():
+        for name, formula in {**recipe.treatments, **recipe.further}.items():
             columns[name] = self._complete(chart, formula, rows, treatment=name in recipe.treatments)
         if not outcome.event:
             closing = {"reward": self._reward(chart, rows, final), "terminal": final.astype(np.int32)}

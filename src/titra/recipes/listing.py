@@ -53,7 +53,7 @@ def codes(
     Examples
     --------
     >>> import pandas as pd, titra
-    >>> events = pd.DataFrame({"time": 0, "name": ["Glucose", "K", "K"], "value": [99, 4, 4], "unit": ["mg/dL", "", ""]})
+    >>> events = pd.DataFrame({"time": 0, "name": ["Glucose", "K", "K"], "value": [99, 4.1, 3.8]})
     >>> titra.recipes.codes(events)[["code", "rows", "concept"]].to_numpy().tolist()
     [['K', 2, ''], ['Glucose', 1, 'glucose']]
     """

@@ -93,7 +93,7 @@ class Records(NamedTuple):
         return cls(time, time, time, time, value, np.zeros(len(time), np.int64))
 
     def part(self, chosen: Flags | Integers | slice) -> "Records":
-        return Records(*(column[chosen] for column in self))
+        return Records._make(column[chosen] for column in self)
 
     def newest(self, time: Integers, cut: Integers) -> tuple[Integers, Floats]:
         """The place of the newest record that was known, and its age in seconds: NaN where the stay has none."""

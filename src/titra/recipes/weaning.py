@@ -1,4 +1,4 @@
-"""The three-part reward of weaning: stable vitals, time off the ventilator, and time on it (after Prasad et al. 2017)."""
+"""The reward of weaning: stable vitals, time off the ventilator, and time on it (after Prasad et al. 2017)."""
 
 from collections.abc import Mapping
 from typing import NamedTuple

@@ -169,26 +169,27 @@ def insert(store: Store, matches: Sequence[Match], by: str) -> None:
         store.insert(_PAIRS, by=by)
 
 
-# The first to begin is taken to end first. A bolus is paired before that: a start with no rate, and an end a minute later.
+# The first to begin is taken to end first. Boluses are paired before that: a start with no rate, and an end a minute
+# later. MIMIC's codes have the rate at the start and the amount at the end.
 _PAIRS = f"""
     WITH marked AS (
         SELECT *, concat(item, ' ', line) AS track, began - if(role = {END}, 60, 0) AS minute,
             role = {END} OR number IS NULL AS brief
         FROM matched WHERE role != {POINT}
     ), slotted AS (
-        SELECT *, if(brief AND row_number() OVER (PARTITION BY owner, rule, track, minute, role, brief ORDER BY number)
-                <= least(count(*) FILTER (brief AND role = {START}) OVER near, count(*) FILTER (role = {END}) OVER near),
-            minute, -1e15) AS slot
+        SELECT *, row_number() OVER (PARTITION BY owner, rule, track, minute, role, brief ORDER BY number) AS rank,
+            least(count(*) FILTER (brief AND role = {START}) OVER near, count(*) FILTER (role = {END}) OVER near) AS few
         FROM marked WINDOW near AS (PARTITION BY owner, rule, track, minute)
     ), numbered AS (
-        SELECT *, row_number() OVER (PARTITION BY owner, rule, track, slot, role ORDER BY began, number) AS turn FROM slotted
+        SELECT *, row_number() OVER (PARTITION BY owner, rule, track, slot, role ORDER BY began, number) AS turn
+        FROM (SELECT *, if(brief AND rank <= few, minute, -1e15) AS slot FROM slotted)
     )
-    SELECT owner, rule, first.words, first.began, first.stored, coalesce(last.began, first.began + {FAR}) AS ended,
-        last.stored AS stored_end, if(first.kind = '{kinds.AMOUNT}', coalesce(last.label, first.label), first.label) AS label,
-        if(first.kind = '{kinds.AMOUNT}', coalesce(last.number, if(first.item IS NULL, first.number, NULL)), first.number) AS number
-    FROM (FROM numbered WHERE role = {START}) AS first
-    LEFT JOIN (FROM numbered WHERE role = {END}) AS last USING (owner, rule, track, slot, turn)
-    WHERE NOT (first.item IS NOT NULL AND first.kind = '{kinds.INFUSION}' AND coalesce(last.began - first.began BETWEEN 0 AND 60, false))"""
+    SELECT owner, rule, a.words, a.began, a.stored, coalesce(b.began, a.began + {FAR}) AS ended, b.stored AS stored_end,
+        if(a.kind = '{kinds.AMOUNT}', coalesce(b.label, a.label), a.label) AS label,
+        if(a.kind = '{kinds.AMOUNT}', coalesce(b.number, if(a.item IS NULL, a.number, NULL)), a.number) AS number
+    FROM (FROM numbered WHERE role = {START}) AS a
+    LEFT JOIN (FROM numbered WHERE role = {END}) AS b USING (owner, rule, track, slot, turn)
+    WHERE a.item IS NULL OR a.kind != '{kinds.INFUSION}' OR coalesce(b.began - a.began NOT BETWEEN 0 AND 60, true)"""
 
 
 def _following(stays: pd.DataFrame, events: pd.DataFrame) -> pd.Series:

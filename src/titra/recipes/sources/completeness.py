@@ -78,7 +78,9 @@ class Completeness:
             self._require_known(table, f"SELECT {key} FROM icustays EXCEPT SELECT {key} FROM {table}", "icustays")
         for table, key in {"icustays": "stay", "admissions": "admission", "patients": "patient"}.items():
             if twice := self.store.database.sql(f"SELECT {key} FROM {table} GROUP BY 1 HAVING count(*) > 1").fetchall():
-                raise TableError(f"{self.release.paths[table]} has different rows for the {key} {min(twice)[0]}. Keep one.")
+                raise TableError(
+                    f"{self.release.paths[table]} has different rows for the {key} {min(twice)[0]}. Keep one."
+                )
 
     def charts(self, absent: Collection[str]) -> None:
         """While the records are the charts alone. This makes the table `charted`, by which the others are judged."""

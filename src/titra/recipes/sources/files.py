@@ -224,6 +224,7 @@ def _labels(table: Table, column: str) -> pd.Series:
 
 def _stays(data: Any, layout: Section, clock: Clock, by_stay: bool) -> pd.DataFrame:
     name = layout.required("file", "the table of stays")
+    source: Any
     if isinstance(data, Path):
         source = (data if data.is_dir() else data.parent) / name
     elif not isinstance(data, Mapping) or (source := data.get(name)) is None:

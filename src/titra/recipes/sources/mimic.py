@@ -32,6 +32,9 @@ def _seconds(column: str) -> str:
     return f"epoch_ms({column}::TIMESTAMP) // 1000"
 
 
+_CHARTED, _STARTED, _ENDED, _STORED = map(_seconds, ("charttime", "starttime", "endtime", "storetime"))
+
+
 class Layout(NamedTuple):
     """A table's columns, with ? on those that may be absent, and SQL for each field of a record.
 
@@ -44,7 +47,7 @@ class Layout(NamedTuple):
     label: str = "NULL"
     words: str = "'given'"
     ended: str = "NULL"
-    stored: str = _seconds("storetime")
+    stored: str = _STORED
     keep: str = "true"
 
     @property
@@ -58,7 +61,6 @@ class Layout(NamedTuple):
 
 _GIVEN = "lower(trim(statusdescription::VARCHAR)) IS DISTINCT FROM 'rewritten'"
 _STOPPED = "coalesce(lower(trim(stopped::VARCHAR)) IN ('stopped', 'd/c''d'), false)"
-_CHARTED, _STARTED, _ENDED = map(_seconds, ("charttime", "starttime", "endtime"))
 _VALUED = Layout(
     "stay_id itemid charttime storetime? value valuenum valueuom? error?",
     _CHARTED,
@@ -77,7 +79,7 @@ _INPUTS = Layout(
     "if(rated, rateuom::VARCHAR, amountuom::VARCHAR)",
     ended=_ENDED,
     # A row of one minute is a bolus, whatever its rate says. So a rate is not known before that minute is over.
-    stored=f"if(rated AND storetime IS NOT NULL, greatest({_seconds('storetime')}, began + 60), {_seconds('storetime')})",
+    stored=f"if(rated AND {_STORED} < began + 60, began + 60, {_STORED})",
     keep=f"{_GIVEN} AND (NOT rated OR ended - began NOT BETWEEN 0 AND 60)",
 )
 
@@ -192,6 +194,11 @@ def _read(store: Store, release: Release, table: str, place: str) -> None:
     items = [key for _, _, keys in rules for key in keys]
     wanted = Wanted([*items, *_ALWAYS_CHARTED]) if place == "chart" else Wanted(items, layout.owner)
     key, rated = ("itemid::BIGINT", "count(rate) > 0" if place == "input" else "false")
+    systems = (
+        f"avg(({key} >= 220000)::INTEGER) > 0.5, bool_or({key} IN (223848, 223849))"
+        if place == "chart"
+        else "NULL, NULL"
+    )
     database.execute("CREATE OR REPLACE TABLE listed (owner BIGINT, rated BOOLEAN, metavision BOOLEAN, mode BOOLEAN)")
     for chunk in release.chunks(table, layout.columns, wanted if place in kinds.ITEMS else None):
         found = rules
@@ -210,9 +217,8 @@ def _read(store: Store, release: Release, table: str, place: str) -> None:
         ]
         database.register("chunk", chunk)
         with casting(release.paths[table]):
-            systems = f"avg(({key} >= 220000)::INTEGER) > 0.5, bool_or({key} IN (223848, 223849))"
             database.execute(
-                f"""INSERT INTO listed SELECT {layout.owner}::BIGINT, {rated}, {systems if place == "chart" else "NULL, NULL"}
+                f"""INSERT INTO listed SELECT {layout.owner}::BIGINT, {rated}, {systems}
                     FROM chunk WHERE {layout.owner} IS NOT NULL GROUP BY 1"""
             )
             if matches:
@@ -263,8 +269,9 @@ def _stays(store: Store, release: Release, checks: Completeness) -> pd.DataFrame
             store.database.execute(f"CREATE TABLE {table} AS SELECT DISTINCT {selection}")
     checks.stays()
     return store.database.sql(
-        f"""SELECT stay AS key, stay AS episode, patient, intime AS admitted, true AS closed, {age}::DOUBLE AS "fact age",
-                sex AS "fact sex", if(outtime IS NULL, NULL, least(outtime, died_at) - intime)::DOUBLE AS length,
+        f"""SELECT stay AS key, stay AS episode, patient, intime AS admitted, true AS closed,
+                {age}::DOUBLE AS "fact age", sex AS "fact sex",
+                if(outtime IS NULL, NULL, least(outtime, died_at) - intime)::DOUBLE AS length,
                 if(died, greatest(died_at - intime, length), NULL)::DOUBLE AS hospital_death,
                 if(died OR left_at IS NULL, NULL, greatest(left_at - intime, length))::DOUBLE AS hospital_discharge,
                 coalesce(hospital_death, if(later IS NULL, NULL, greatest(later - intime, length)))::DOUBLE AS death

@@ -40,7 +40,7 @@ REMEDY = "If it is cut short, download it again. Otherwise use it as released: U
 
 # Of a table's copies, those that show whether they are whole come first.
 _ENDINGS = ".parquet", ".csv.gz", ".csv"
-_DAMAGE = OSError, EOFError, ValueError, zlib.error, isal_zlib.error, csv.Error, pa.ArrowException
+_DAMAGE = OSError, EOFError, ValueError, zlib.error, csv.Error, pa.ArrowException
 _CHUNK = 1 << 25
 
 
@@ -77,7 +77,7 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except TableError:
         raise
-    except _DAMAGE as error:
+    except (*_DAMAGE, isal_zlib.IsalError) as error:
         # Arrow would show the row, which is a patient's.
         cause = re.sub(r"(?s)(Row #\d+: )?(Expected \d+ columns, got \d+).*", r"\2", str(error))
         raise TableError(f"{path} cannot be read ({cause[:300]}). {REMEDY}") from error

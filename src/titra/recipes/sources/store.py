@@ -115,10 +115,13 @@ class Store:
         return ", ".join(["-1", *(str(at) for at, (concept, _) in enumerate(self.rules) if concept.name == name)])
 
     def admit(self, stays: pd.DataFrame, label: str) -> None:
-        """`stays` has `key`, `episode`, `patient`, `admitted`, `closed`, the facts, and these in seconds after admission:
+        """`stays` has `key`, `episode`, `patient`, `admitted`, `closed` and the facts. In seconds after admission it has
         `length`, `death`, `hospital_death` and `hospital_discharge`."""
         whole = (stays["length"] > 0) & (stays["length"] < FAR)
-        self.flow = [Rule(label, 0, len(stays)), Rule("With an end after the start", int((~whole).sum()), whole.sum())]
+        self.flow = [
+            Rule(label, 0, len(stays)),
+            Rule("With an end after the start", int((~whole).sum()), int(whole.sum())),
+        ]
         stays = stays[whole].sort_values(["patient", "admitted"], kind="stable")
         by_patient = (stays["admitted"] + stays["length"]).groupby(stays["patient"])
         stays = stays.assign(

@@ -1,6 +1,6 @@
 """What was found of each concept: its units, how many records were valid, and what that means for the table."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -38,7 +38,7 @@ class Tally(NamedTuple):
 def settle(store: Store, source: Source) -> list[Tally]:
     """Make the table `forms`, by which records are converted, and report what is wrong with any concept."""
     found = store.database.sql("SELECT rule, unit, count(*) FROM records GROUP BY ALL ORDER BY 3 DESC, 1, 2").fetchall()
-    forms, seen, strange = [], defaultdict(Counter[str]), defaultdict(Counter[str])
+    forms, seen, strange = [], *({name: Counter[str]() for name in store.concepts} for _ in range(2))
     for rule, unit, count in found:
         concept, reading = store.rules[rule]
         seen[concept.name][unit] += count
