@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from titra.data.disclosure import FEWEST_PATIENTS
-from titra.data.trajectories import Trajectories, require_trajectories
+from titra.data.reading import understood
+from titra.data.trajectories import Trajectories
 from titra.errors import TableError
 from titra.evaluation.cohort import Cohort, is_risk
 from titra.evaluation.contrasts import Judged, side_by_side
@@ -69,7 +70,7 @@ def compare(
     >>> titra.compare(data, {"guarded": "CASE WHEN mean_bp < 65 THEN 'vasopressor' ELSE action END"}).summary
     """
     method = Method(assume, models or Models(), seed)
-    require_trajectories(data)
+    data = understood(data)
     if data.patients < FEWEST_PATIENTS:
         raise TableError(f"{data.source} has {data.patients} patients, and a comparison needs {FEWEST_PATIENTS}.")
     written, discount = listed(protocols), data.discount(discount)

@@ -15,7 +15,8 @@ import numpy as np
 from titra.atomic import write_files
 from titra.data.audit import describe
 from titra.data.disclosure import FEWEST_PATIENTS
-from titra.data.trajectories import Trajectories, require_trajectories
+from titra.data.reading import understood
+from titra.data.trajectories import Trajectories
 from titra.display import ShowsVerdict
 from titra.evaluation.evaluate import Evaluation, as_learned, full_evaluation, require_applicable, scorer_for
 from titra.evaluation.method import Method
@@ -143,7 +144,7 @@ def evaluate(
     shifted as a whole since the policy was learned is an error, unless `allow_shift` names it.
     """
     method = Method(assume, models or Models(), seed)
-    require_trajectories(data)
+    data = understood(data)
     groups = groups_of(data, subgroups)
     if isinstance(policy, Policy):
         require_applicable(policy, data := as_learned(policy, data), allow_shift)

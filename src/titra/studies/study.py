@@ -8,7 +8,8 @@ import numpy as np
 
 from titra.arrays import MANY_ROWS, Integers
 from titra.cluster import Scheduler, on_cluster
-from titra.data.trajectories import Trajectories, require_trajectories
+from titra.data.reading import understood
+from titra.data.trajectories import Trajectories
 from titra.errors import SettingError, TableError, require_whole
 from titra.evaluation.evaluate import as_risks, full_evaluation
 from titra.evaluation.method import Method
@@ -58,7 +59,7 @@ def run_study(
     itself. `require` is a SQL condition on the row and the action that all advice must meet.
     `assume` and `models` are as for `evaluate`.
     """
-    require_trajectories(data)
+    data = understood(data)
     require_whole("folds", folds, 3, _MOST_FOLDS)
     method = Method(assume, models or Models(), seed)
     if data.patients < 2:
