@@ -68,3 +68,21 @@ def infusions(episodes=4_000, seed=0):
     fluid = (4 + x + rng.normal(size=episodes)).round(1)
     reward = x - (fluid - 5 - x) ** 2 / 2 + pressor / 2 + rng.normal(0, 0.5, episodes)
     return pd.DataFrame({"episode": range(episodes), "x": x, "fluid": fluid, "pressor": pressor, "reward": reward})
+
+
+def one_cure(episodes=1_500, seed=0, length=4):
+    """One of four drugs cures each patient, and nothing shows which. A drug that has failed never works later."""
+    frame = steps([length] * episodes, seed, actions=tuple("abcd"))
+    cures = frame.action == np.random.default_rng(seed + 1).choice(list("abcd"), episodes)[frame.episode]
+    ends = cures | (frame.terminal == 1)
+    kept = (ends.groupby(frame.episode).cumsum() - ends) == 0
+    return frame.assign(reward=cures * 1.0, terminal=ends * 1)[kept].reset_index(drop=True)
+
+
+def with_a_driver(episodes, seed, harm, length=20):
+    """An unrecorded trait of each patient sways treatment, and costs `harm` at the end. The drug adds 0.02 a row."""
+    frame, rng = steps([length] * episodes, seed), np.random.default_rng(seed + 1)
+    trait = rng.normal(size=episodes)[frame.episode]
+    given = rng.random(len(frame)) < 1 / (1 + np.exp(-0.6 * trait))
+    outcome = rng.normal(size=len(frame)) - harm * trait
+    return frame.assign(action=np.where(given, "b", "a"), reward=0.02 * given + frame.terminal * outcome)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import titra
@@ -80,3 +81,17 @@ def test_a_study_advises_in_the_tables_units(tmp_path):
 def test_a_mistaken_dose_is_named(change, options, message):
     with pytest.raises(titra.TitraError, match=message):
         read(infusions(300).assign(**change), **options)
+
+
+def test_a_fifth_less_of_a_dose_that_is_charted_in_coarse_steps():
+    rng, held = np.random.default_rng(3), []
+    for _ in range(3):
+        x = rng.normal(size=3_000)
+        fluid = 50 * np.round(rng.gamma(4, 75 * np.exp(0.25 * x)) / 50)
+        frame = pd.DataFrame({"episode": range(len(x)), "x": x, "fluid": fluid, "terminal": 1})
+        frame["reward"] = x - fluid / 200 + rng.normal(size=len(x))
+        data = titra.read(frame, action="fluid", doses="fluid")
+        found = titra.compare(data, {"drier": "0.8 * fluid"}, progress=False).protocols["drier"]
+        assert found.verdict == "better"
+        held.append(found.gain.low < 0.2 * fluid.mean() / 200 < found.gain.high)
+    assert sum(held) >= 2

@@ -72,9 +72,12 @@ def assert_same_advice(policy, folder, rows):
     flags = {f"allowed_{label}": column for label, column in zip(policy.actions, allowed.T, strict=True)}
     feed = feed_of(policy, frame) | {"allowed": allowed}
     if policy.needs_previous:
-        taken = np.random.default_rng(1).choice(len(policy.actions) + 1, rows, p=[0.45, 0.45, 0.1])
+        count = len(policy.actions)
+        taken = np.random.default_rng(1).choice(count + 1, rows, p=[0.9 / count] * count + [0.1])
         frame["action"] = np.array([*policy.actions, "unheard of"])[taken]
         feed["previous"] = np.where(frame.time == 0, -1, np.roll(taken, 1))
+    if policy.needs_history:
+        feed["history"] = policy.history(frame)
     advice = replace(policy, hold=1).recommend(pd.concat([frame, pd.DataFrame(flags)], axis=1))
     session = session_of(policy, folder)
     probabilities, action = session.run(None, feed)

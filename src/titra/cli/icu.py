@@ -25,7 +25,9 @@ Mimic = Annotated[Path, Argument(metavar="MIMIC_DIR", help="The folder of a MIMI
 @dataclass(frozen=True)
 class Extraction(OptionGroup):
     protocol: Annotated[str, Option(metavar="default|paper", help="The paper's states use the future.")] = "default"
-    step: Annotated[int, Option(metavar="MINUTES", help="The time between decisions.")] = 10
+    step: Annotated[
+        int | None, Option(metavar="MINUTES", help="The time between decisions. Default: 10, and a study chooses.")
+    ] = None
     lag: Annotated[int, Option(metavar="MINUTES", help="The wait of a record that has no storetime.")] = 30
     doses: Annotated[str, Option(metavar="A,B", help="Upper edges of propofol levels 1 and 2, mcg/kg/min.")] = "20,40"
     weights: Annotated[list[str] | None, Option(metavar="NAME=X,...", help="Change weights of the reward.")] = None
@@ -86,8 +88,8 @@ def study(
     networks: Networks,
     seeds: Annotated[int, Option(help="How many times each model is trained.")] = 5,
     sweep: Annotated[str, Option(metavar="A,B", help="Supervision weights to try besides 0 and 1.")] = "0.25,0.75",
-    test_share: Annotated[float, Option(help="The share of patients held out.")] = 0.3,
-    forest_rows: Annotated[int, Option(help="The most decisions for fitted Q iteration, and for verdicts.")] = 300_000,
+    test_share: Annotated[float, Option(help="The share of patients held out from the networks.")] = 0.3,
+    forest_rows: Annotated[int, Option(help="The most decisions for the saved policy, and for verdicts.")] = 1_000_000,
     timeline: Annotated[
         int | None, Option(metavar="STAY", help="Draw this stay. The report then holds its rows.")
     ] = None,
@@ -97,7 +99,7 @@ def study(
     import titra
     from titra.studies.result import FILES
 
-    require_free([out / name for name in FILES], extraction.items)
+    require_free([out / name for name in FILES] + [out / "evaluation" / name for name in FILES[:2]], extraction.items)
     found = titra.icu.run_study(
         mimic,
         extraction.design(),

@@ -97,7 +97,7 @@ class Learning(Networks):
         str | None, Option(metavar="auto|none", help="Whether the policy may use the previous action. Default: auto.")
     ] = None
     require: Annotated[str | None, Option(metavar="SQL", help="A condition that all advice must meet.")] = None
-    trees: Annotated[int | None, Option(help="Trees in a forest. Default: 50.")] = None
+    trees: Annotated[int | None, Option(help="Trees in a forest. Default: 20 to 50, by the size.")] = None
     iterations: Annotated[int | None, Option(help="fqi: steps before the trees freeze. Default: 50.")] = None
     hold: Annotated[int | None, Option(help="fqi: rows that each decision is kept for. Default: 1, or chosen.")] = None
     caution: Annotated[float | None, Option(help="fqi: standard errors that a change needs. Default: 0.25.")] = None

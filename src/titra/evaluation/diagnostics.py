@@ -58,7 +58,8 @@ def drivers(policy: Policy, data: Trajectories, seed: int) -> list[dict[str, Any
     x = policy.encoder.encode(data.state.iloc[rows], data.step[rows], data.source)
     allowed = allowed_matrix(data.allowed_columns, policy.actions, len(data))[rows]
     previous = policy.places([*data.actions, None])[data.previous_action]
-    recalled = policy.memory and policy.memory.recall(policy.encoder.encode_all(data), previous, data.step)[rows]
+    memory = policy.memory
+    recalled = memory.recall(policy.encoder.encode_all(data), previous, data.step)[rows] if memory else None
     advice, found = policy.decisions(x, allowed, previous := previous[rows], recalled), []
 
     def change(x: Floats, previous: Integers, recalled: Floats | None) -> float:

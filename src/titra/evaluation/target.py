@@ -131,7 +131,8 @@ class Target:
         target = self.of(
             data, self.actions, Decisions(self.probabilities[rows], self.defers[rows]), self.since_decision[rows] == 0
         )
-        part, recalled = (None if column is None else column[rows] for column in (self.part, self.recalled))
+        part = None if self.part is None else self.part[rows]
+        recalled = None if self.recalled is None else self.recalled[rows]
         return replace(target, part=part, spread=self.spread, reach=self.reach, recalled=recalled)
 
     @classmethod
@@ -195,7 +196,7 @@ class Asker:
         previous, width = policy.places([*data.actions, None])[data.previous_action], policy.encoder.width
         if key not in self._states:
             x = policy.encoder.encode_all(data)
-            more = [policy.memory.recall(x, previous, data.step)] if policy.memory else []
+            more: list[Any] = [policy.memory.recall(x, previous, data.step)] if policy.memory else []
             more += [
                 it[:, None] for it in [*data.allowed_columns.values(), *[data.previous_action] * policy.needs_previous]
             ]
@@ -209,7 +210,7 @@ class Asker:
         if len(able := np.flatnonzero(allowed[:, columns].any(axis=1))):
             able = slice(None) if len(able) == len(fresh) else able
             x, own = sample.states[able], np.zeros_like(fresh[able])
-            recalled = policy.memory and x[:, width : width + policy.memory.width]
+            recalled = x[:, width : width + policy.memory.width] if policy.memory else None
             given = x[:, :width], allowed[able][:, columns], previous[rows[able]], recalled
             own[:, columns], defers[able] = policy.decisions(*given)
             fresh[able] = own

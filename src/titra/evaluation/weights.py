@@ -32,7 +32,7 @@ def with_propensities(data: Trajectories, usual: Floats) -> Floats:
 
 def ratios_of(data: Trajectories, policy: Floats, defers: Flags, usual: Floats) -> Ratios:
     """policy / usual, capped. It is exactly 1 where the policy `defers`."""
-    chances = (as_input(part, np.float64) for part in (policy, with_propensities(data, usual)))
+    chances = as_input(policy, np.float64), as_input(with_propensities(data, usual), np.float64)
     return Ratios(*_ratios(*chances, as_input(data.action, np.intp), as_input(defers), float(largest_ratio(data))))
 
 

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from titra.icu.design import Design
 from titra.icu.simulation import simulate
 from titra.icu.study import run_study
 from titra.learn.actor_critic import SupervisedActorCritic
@@ -13,9 +12,9 @@ _STAYS = 400
 
 
 def run(folder: Path, seed: int) -> Exhibit:
-    """Write the study into `folder`, and the simulated release beside it. Hourly decisions keep it quick."""
+    """Write the study into `folder`, and the simulated release beside it."""
     simulate(release := folder.with_name("simulated_mimic"), _STAYS, seed=seed)
-    study = run_study(release, Design(step=60), learner=SupervisedActorCritic(steps=8_000), seeds=3, seed=seed)
+    study = run_study(release, learner=SupervisedActorCritic(steps=8_000), seeds=3, seed=seed)
     study.save(folder)
     truth = study.details["simulated_truth"]
     return Exhibit(

@@ -14,6 +14,13 @@ from titra.recipes.weaning import BONUSES, PAPER, Reward
 _HORIZON_HOURS = 72
 
 
+class _Unchosen(int):
+    """A step that nobody asked for."""
+
+
+_STEP = _Unchosen(10)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Design:
     """The settings of an extraction.
@@ -24,7 +31,7 @@ class Design:
     """
 
     protocol: Literal["default", "paper"] = "default"
-    step: int = 10
+    step: int = _STEP
     lag: int = 30
     doses: Sequence[float] = (20, 40)
     weights: Mapping[str, float] = field(default_factory=dict)
@@ -47,6 +54,11 @@ class Design:
     @property
     def as_published(self) -> bool:
         return self.protocol == "paper"
+
+    @property
+    def step_is_open(self) -> bool:
+        """Whether a study may choose the step. A discount is for a step, so giving one settles that too."""
+        return isinstance(self.step, _Unchosen) and self.discount is None and not self.as_published
 
     @property
     def hours(self) -> float:

@@ -16,7 +16,7 @@ from titra.icu.models import MODELS, Model, Models, Run, decisions
 from titra.learn.policy import Policy
 
 SUPERVISED, PLAIN, CLONING, FITTED_Q = "Supervised actor-critic", "Actor-critic", "Cloning", "Fitted Q iteration"
-REPEATING = "Repeat the last action"
+SAVED, REPEATING = "Saved policy", "Repeat the last action"
 _TRUTH_STAYS = 500
 _ACCURACIES = 0.9, 0.95, 0.99
 _VITALS = "heart_rate", "respiration_rate", "spo2", "fio2"
@@ -24,16 +24,21 @@ _VITALS = "heart_rate", "respiration_rate", "spo2", "fio2"
 
 def true_values(
     policies: dict[Run, Policy],
-    rival: Policy,
+    others: dict[str, Policy],
+    folds: Sequence[Policy],
     runs: dict[float, list[Run]],
     named: dict[str, float],
     design: Design,
     seed: int,
 ) -> dict[str, Any]:
-    advisers = [truth.advice_of(policy) for policy in (rival, *policies.values())]
-    usual, of_rival, *others = truth.true_returns(advisers, design, _TRUTH_STAYS, seed)
-    returns = dict(zip(policies, others, strict=True))
-    by_weight = {weight: np.array([returns[run] for run in own]) for weight, own in runs.items()}
+    """Of the networks' `policies`, the `others` by name, and the mean of the `folds`, which is estimated."""
+    everything = [*policies.values(), *others.values(), *folds]
+    usual, *found = truth.true_returns(list(map(truth.advice_of, everything)), design, _TRUTH_STAYS, seed)
+    returns = dict(zip(everything, found, strict=True))
+    by_weight = {weight: np.array([returns[policies[run]] for run in own]) for weight, own in runs.items()}
+    by_name = {name: by_weight[weight] for name, weight in named.items()}
+    by_name |= {name: returns[policy][None] for name, policy in others.items()}
+    saved = by_name.get(SAVED, by_name[SUPERVISED])[0].mean()
 
     def summary(each: Floats) -> dict[str, Any]:
         """Of [seeds, stays]. `error` is the simulation's own standard error in the mean gain."""
@@ -47,10 +52,10 @@ def true_values(
 
     return {
         "stays": _TRUTH_STAYS,
-        "value": by_weight[named[SUPERVISED]][0].mean(),
+        "value": saved,
+        "estimated": np.mean([returns[policy] for policy in folds]) if folds else saved,
         "usual_care": usual.mean(),
-        "policies": {name: summary(by_weight[weight]) for name, weight in named.items()}
-        | {FITTED_Q: summary(of_rival[None])},
+        "policies": {name: summary(by_name[name]) for name in sorted(by_name, key=SAVED.__ne__)},
         "sweep": Spread.of(np.transpose([each.mean(axis=1) for each in by_weight.values()])),
     }
 
@@ -63,7 +68,7 @@ def agreement(
     models: Models, test: Trajectories, group: Array, runs: dict[float, list[Run]], named: dict[str, float]
 ) -> dict[str, Any]:
     """The paper's tables and the sweep. A stay's first row is left out, because it has no last action to repeat."""
-    inputs, done = models.scaler(models.encoder.encode_all(test)), decisions(test)
+    inputs, done = models.inputs(test), decisions(test)
     stays: dict[str, Flags] = {"all": np.ones(test.episodes, bool)} | {name: group == name for name in GROUPS}
     shown = [chosen & (name == "all" or are_enough(test.patient[chosen])) for name, chosen in stays.items()]
     rows = [np.flatnonzero(chosen[test.episode] & (test.step > 0)) for chosen in shown]
@@ -130,7 +135,7 @@ def training(models: Models, runs: dict[str, list[Run]]) -> dict[str, Any]:
 def timeline(models: Models, data: Trajectories, stay: int, run: Run, design: Design) -> dict[str, Any]:
     """With no id and no date."""
     own = data.select(data.episode_ids == str(stay))
-    inputs, (on, level) = models.scaler(models.encoder.encode_all(own)), decisions(own)
+    inputs, (on, level) = models.inputs(own), decisions(own)
     advised_on, advised_level = models.advice(run, inputs)
     return {
         "hours": (own.step * design.hours).round(2),

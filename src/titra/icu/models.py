@@ -36,6 +36,11 @@ def likeliest(actor: Layers, inputs: Floats) -> Integers:
     return np.concatenate([forward(actor, part.T).argmax(axis=0) for part in parts])
 
 
+def features(encoder: Encoder, data: Trajectories, previous: bool) -> Floats:
+    x = encoder.encode_all(data)
+    return np.hstack([x, one_hot(data.previous_action, len(data.actions))], dtype=np.float32) if previous else x
+
+
 @dataclass(frozen=True, eq=False)
 class _Watched:
     """Some of the rows that follow another, and some of those where the action changed, to score during training."""
@@ -71,7 +76,10 @@ class Model:
 
 @dataclass(frozen=True, eq=False)
 class Models:
+    """With `previous`, both models also see the treatment that is running."""
+
     train: Trajectories
+    previous: bool
     encoder: Encoder
     scaler: Scaler
     checkpoints: list[int]
@@ -89,7 +97,8 @@ class Models:
     ) -> "Models":
         """As in the paper, ventilation is watched on the test patients and sedation on the training patients."""
         rng, encoder = np.random.default_rng(learner.seed), Encoder.fit(train)
-        scaler = Scaler.fit(x := encoder.encode_all(train), train.row_patient)
+        previous = learner.history == "auto"
+        scaler = Scaler.fit(x := features(encoder, train, previous), train.row_patient)
         sample = Sample(x, np.arange(len(x)), train.action, len(train.actions))
         both = Replay.of(train, sample, train.discount(learner.discount), scaler(x), rng)
         checkpoints = np.unique(np.geomspace(1, learner.steps, _CHECKPOINTS).round().astype(int)).tolist()
@@ -112,7 +121,7 @@ class Models:
             actors = {run: it.actor for run, it in networks.items()}
             return Model(actors, {run: np.array(curve) for run, curve in curves.items()}, rows.score(rows.previous))
 
-        held_out = _Watched.of(test, scaler(encoder.encode_all(test)), decisions(test)[0], rng)
+        held_out = _Watched.of(test, scaler(features(encoder, test, previous)), decisions(test)[0], rng)
         given = with_choice(both.inputs, on)
         jobs = (
             (part(both.inputs, on, 2), held_out),
@@ -120,7 +129,10 @@ class Models:
         )
         # A model's seeds and weights stay together, because one compiled loop trains them all.
         ventilation, sedation = distribute(model, learner, jobs, label="Training both models")
-        return cls(train, encoder, scaler, checkpoints, ventilation, sedation)
+        return cls(train, previous, encoder, scaler, checkpoints, ventilation, sedation)
+
+    def inputs(self, data: Trajectories) -> Floats:
+        return self.scaler(features(self.encoder, data, self.previous))
 
     def advice(self, run: Run, inputs: Floats) -> tuple[Integers, Integers]:
         """The likeliest ventilation, and the likeliest level given that advice, not what clinicians did."""

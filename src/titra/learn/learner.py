@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from titra.arrays import Floats
+from titra.arrays import Array, Floats
 from titra.data.actions import one_hot
 from titra.data.encoding import Encoder
 from titra.data.timing import Schedule
@@ -129,7 +129,7 @@ class Prepared:
 
     def _features(self, x: Floats, *, previous: bool = False, memory: Memory | None = None) -> Features:
         """The rows `x`, then the previous action, then what the `memory` recalls."""
-        data, parts = self._data, [x]
+        data, parts = self._data, list[Array]([x])
         if previous:
             parts.append(one_hot(data.previous_action, len(data.actions)))
         if memory:

@@ -223,7 +223,7 @@ class Policy:
         proposed = ~defers
         decided = hold(fresh, allowed, step % self.hold)
         if (left := defers & proposed).any():
-            given = (None if part is None else part[left] for part in (previous, recalled))
+            given: list[Any] = [None if part is None else part[left] for part in (previous, recalled)]
             probabilities[left] = self._when_deferring.decisions(x[left], allowed[left], *given).probabilities
         advice = pd.DataFrame(
             {
@@ -292,7 +292,9 @@ class Policy:
         remedy = "This policy goes by earlier treatment. Give each episode's earlier rows, with their actions."
         name = source.require(self.regimen.names[0] if self.regimen else action, remedy)
         previous = earlier_actions(source, name, self.regimen or bins, order.rows, step, self.actions)
-        return _Read(source, order, x, allowed, previous, self.memory and self.memory.recall(x, previous, step))
+        return _Read(
+            source, order, x, allowed, previous, self.memory.recall(x, previous, step) if self.memory else None
+        )
 
     def start_episode(self) -> Episode:
         """Begin to advise on one patient, row after row.
@@ -324,7 +326,7 @@ class Policy:
             raise SettingError(_NEEDS_HISTORY)
 
         def recall(x: Floats) -> Floats | None:
-            return self.memory and self.memory.advance(self.memory.blank(1), x, np.array([-1]))
+            return self.memory.advance(self.memory.blank(1), x, np.array([-1])) if self.memory else None
 
         return self.advise_recalling(recall, row, step, previous, allowed, deferred)
 

@@ -106,7 +106,7 @@ def _squared_errors(
             found = np.empty(len(rows))
             for fold, own in np.ndindex(*grams.shape[:2]):
                 found[cells[fold][own]] = parts[fold][own] @ whole[fold, own]
-            return np.bincount(patient, found**2)
+            return np.bincount(patient, found**2).astype(float)
 
         sums = gram.sum(axis=1, keepdims=True), moment.sum(axis=1, keepdims=True)
         shared = min(

@@ -97,6 +97,7 @@ def values(results: Results) -> Figure:
             axes.plot(interval["estimate"], place, "o", color=colour, ms=6)
     if truth:
         known = [*(truth["policies"][name]["by_seed"][0] for name in scores), truth["usual_care"]]
+        known[0] = truth["estimated"]
         axes.plot(known, range(len(rows)), "x", color=WARNING, ms=7, mew=1.5, label="Truth")
         figure.legend(loc="outside upper right", handletextpad=0.1)
     axes.axvline(results["usual_care"]["estimate"], color=USUAL, lw=0.7, ls=":", zorder=0)

@@ -18,9 +18,11 @@ from titra.evaluation.weights import largest_ratio
 from titra.learn.linear import standardised
 from titra.learn.terms import forward_selection
 
-# As a share of the rows. Finer trees would tell a modified dose by its not being a round number.
+# As a share of the rows.
 _SMALLEST_NODE = 1 / 30
 _MOST_MODIFIERS, _ROWS_TO_SCREEN = 8, 15_000
+# A dose is charted in steps if amounts that so many rows share make up so much of what was given.
+_ROWS_AT_A_STEP, _ON_STEPS = 10, 0.8
 _QUANTILES = (np.arange(200) + 0.5) / 200
 
 
@@ -31,6 +33,21 @@ class _Scale:
         self._centre, self._spread, self.range = amounts.mean(), amounts.std() or 1.0, (amounts.min(), amounts.max())
         self._knots, place = np.unique(np.quantile(amounts, _QUANTILES), return_inverse=True)
         self._scores = np.bincount(place, ndtri(_QUANTILES)) / np.bincount(place)
+        values, counts = np.unique(amounts, return_counts=True)
+        shared = counts >= _ROWS_AT_A_STEP
+        self._steps = values[shared & (counts[1:] @ shared[1:] >= _ON_STEPS * counts[1:].sum())]
+
+    def as_charted(self, amounts: Floats, luck: Floats) -> Floats:
+        """An amount between two of the chart's steps becomes one of them, with the chances that keep its mean.
+
+        Otherwise a classifier would tell a modified dose by its not being a round number. The effect is the same
+        if the response is straight from one step to the next.
+        """
+        if len(steps := self._steps) < 2:
+            return amounts
+        place = np.interp(amounts, steps, np.arange(len(steps)))
+        inside = (steps[0] < amounts) & (amounts < steps[-1])
+        return np.where(inside, steps[(place + luck).astype(int).clip(max=len(steps) - 1)], amounts)
 
     def __call__(self, amounts: Floats) -> list[Floats]:
         return [(amounts - self._centre) / self._spread, np.interp(amounts, self._knots, self._scores)]
@@ -93,7 +110,12 @@ class Doses:
         found, rows = Ratios(np.ones(len(defers)), *np.zeros((3, len(defers)))), np.flatnonzero(~defers)
         if not len(rows):
             return found
-        features = np.vstack([self._features(it)[rows] for it in (self._given, modified)])
+        luck = np.random.default_rng(self._seed).random(modified.shape)
+        charted = np.column_stack(
+            [scale.as_charted(modified[:, at], luck[:, at]) for at, scale in enumerate(self._scales)]
+        )
+        charted = np.where(modified == self._given, modified, charted)
+        features = np.vstack([self._features(it)[rows] for it in (self._given, charted)])
         x, label = np.hstack([features, np.tile(self._row[rows], (2, 1))]), np.repeat([0, 1], len(rows))
         given = label, np.ones((len(x), 2), bool), np.tile(self._fold[rows], 2), np.random.default_rng(self._seed)
         chances = label_probabilities(x, features.shape[1], *given, self._own, len(x) * _SMALLEST_NODE)
