@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from titra import gait
-from titra.gait.columns import FEET
-from titra.gait.fitting import r_squared
-from titra.gait.heel_strikes import heel_strikes
-from titra.gait.network import simulate
-from titra.gait.records import Reader
-from titra.gait.search import LONG_RUN
-from titra.gait.training import train
-from titra.gait.weights import untrained
+from titra.gait.walks.columns import FEET
+from titra.gait.paper.fitting import r_squared
+from titra.gait.walks.heel_strikes import heel_strikes
+from titra.gait.paper.network import simulate
+from titra.gait.walks.records import Reader
+from titra.gait.paper.search import LONG_RUN
+from titra.gait.paper.training import train
+from titra.gait.paper.weights import untrained
 from titra.parallel import parallel_map
 
 # The database's own right strides are wrong for these two.

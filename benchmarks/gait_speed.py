@@ -12,9 +12,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from titra import gait
-from titra.gait.network import simulate_population
-from titra.gait.objective import Objective
-from titra.gait.weights import ADJUSTABLE, PATHWAY, STRIATUM, Weights, untrained
+from titra.gait.paper.network import simulate_population
+from titra.gait.paper.objective import Objective
+from titra.gait.anatomy import PATHWAY, STRIATUM, Weights
+from titra.gait.paper.weights import ADJUSTABLE, untrained
 
 STRIDES = 256
 

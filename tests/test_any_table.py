@@ -20,7 +20,7 @@ from titra.data.encoding import Encoder
 from titra.data.files import write_table
 from titra.epilepsy.events import read_events
 from titra.epilepsy.recordings import open_recording
-from titra.gait.records import Reader
+from titra.gait.walks.records import Reader
 from titra.icu.items import Items
 
 pytestmark = pytest.mark.filterwarnings("ignore::titra.DataWarning", "ignore::DeprecationWarning")

@@ -12,8 +12,8 @@ from titra.cli import printing
 from titra.cli.config import repeatable
 from titra.cli.options import Folder, Seed, command
 from titra.errors import SettingError
-from titra.gait.database import ADDRESS, CREDIT
-from titra.gait.settings import Search
+from titra.gait.walks.database import ADDRESS, CREDIT
+from titra.gait.paper.settings import Search
 
 app = Typer(no_args_is_help=True, help="Model stride times with a gray-box network of the basal ganglia.")
 
@@ -47,7 +47,7 @@ def download(
 def features(walks: Walks, out: TableFile, reading: Reading) -> None:
     """Write each subject's stride features."""
     from titra.data.files import require_table_ending, write_table
-    from titra.gait.cohort import input_files
+    from titra.gait.walks.cohort import input_files
 
     require_table_ending(out)
     require_free([out], reading.subjects, *input_files(walks))

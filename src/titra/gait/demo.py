@@ -4,13 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from titra.gait.cohort import read
-from titra.gait.settings import Search
-from titra.gait.walkers import write_walkers
+from titra.gait.walks.cohort import read
+from titra.gait.walks.walkers import write_walkers
 from titra.report.page import Exhibit
 
-# A third of the default search, so that the demo is short.
-_SEARCH, _EACH = Search(generations=100), 6
+_EACH = 6
 
 
 def run(folder: Path, seed: int) -> Exhibit:
@@ -19,12 +17,12 @@ def run(folder: Path, seed: int) -> Exhibit:
     with TemporaryDirectory() as scratch:
         write_walkers(scratch, _EACH, seed)
         cohort = replace(read(scratch), name="simulated walkers")
-    result = run_study(cohort, search=_SEARCH, seed=seed)
+    result = run_study(cohort, seed=seed)
     result.save(folder)
     return Exhibit(
         title="A basal ganglia model of simulated walkers",
         verdict="fitted",
         summary=result.summary,
-        truth="The walkers are correlated noise, with no basal ganglia behind them. That the network fits them "
-        "shows that a good fit is no evidence for its anatomy.",
+        truth="The walkers are correlated noise, with no basal ganglia behind them. That the network foretells them "
+        "shows that a good forecast is no evidence for its anatomy.",
     )

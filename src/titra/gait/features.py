@@ -30,6 +30,11 @@ def named(features: Floats) -> dict[str, Any]:
     return dict(zip(NAMES, features, strict=True))
 
 
+def variation(strides: Floats) -> Floats:
+    """The coefficient of variation, or CV."""
+    return strides.std(axis=-1, ddof=1) / strides.mean(axis=-1)
+
+
 def spectrum(strides: Floats) -> Floats:
     """|FFT| / sqrt(N) at 1/N, 2/N, ... cycles a stride. Leaving out zero is the same as centring."""
     return np.abs(np.fft.rfft(strides)[..., 1:]) / np.sqrt(strides.shape[-1])

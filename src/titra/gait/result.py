@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from titra.atomic import write_files
 from titra.atomic.kinds import kind_of
 from titra.display import card
 from titra.gait.model import Model
-from titra.gait.storage import to_bytes
 from titra.progress import stage
 from titra.report import gait_pages
 from titra.studies.result import json_bytes
@@ -24,6 +25,16 @@ def page_of(folder: Path, subject: str) -> Path:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
+    """What `run_study` found.
+
+    Attributes
+    ----------
+    model : Model
+        The fitted network.
+    results : dict
+        Every number in the report.
+    """
+
     model: Model
     results: dict[str, Any]
 
@@ -35,8 +46,16 @@ class Result:
 
     @property
     def summary(self) -> str:
-        """The errors of the search and of its controls, in plain sentences."""
+        """The errors of the network and of its controls, in plain sentences."""
         return gait_pages.summary(self.results)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each role and method: the mean `error`, then that of each feature, in between-subject SD."""
+        return pd.DataFrame(
+            {"role": name, "method": method, "error": row["error"]} | row["errors"]
+            for name, role in self.results["roles"].items()
+            for method, row in role["methods"].items()
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """What `results.json` holds, each subject's strides included."""
@@ -45,7 +64,7 @@ class Result:
     def files(self, folder: str | os.PathLike[str]) -> dict[Path, bytes]:
         report, numbers, model = (Path(folder) / name for name in FILES)
         results = self.to_dict()
-        files = {model: to_bytes(self.model), numbers: json_bytes(results)}
+        files = {model: self.model.to_bytes(), numbers: json_bytes(results)}
         with stage("Drawing the report", len(results["subjects"])) as advance:
             for subject in results["subjects"]:
                 files[page_of(Path(folder), subject["subject"])] = gait_pages.render_subject(results, subject).encode()

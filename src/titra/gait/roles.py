@@ -1,7 +1,10 @@
-"""Who takes part in a study, who is each role's base, and the scale that errors are measured on."""
+"""Who takes part in a study, and the scale that errors are measured on."""
 
 import warnings
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -9,38 +12,49 @@ from numpy.lib.stride_tricks import sliding_window_view
 from titra.arrays import Floats
 from titra.data.names import listing
 from titra.errors import DataWarning, SettingError
-from titra.gait.cohort import Cohort, LeftOut
-from titra.gait.copies import find_copies
-from titra.gait.features import SEARCHED, all_features
-from titra.gait.groups import ROLES
-from titra.gait.walk import Walk
+from titra.gait.features import all_features
+from titra.gait.walks.cohort import Cohort, LeftOut
+from titra.gait.walks.copies import find_copies
+from titra.gait.walks.groups import ROLES
+from titra.gait.walks.walk import Walk
 
 FEWEST_FOR_SD = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Role:
-    """The healthy people, or the patients. `scale` has a value for each of the ten features."""
+    """The healthy people, or the patients."""
 
     name: str
     walks: tuple[Walk, ...]
-    base: Walk
-    scale: Floats
 
-    @classmethod
-    def of(cls, name: str, walks: tuple[Walk, ...], base: str | None) -> "Role":
-        by_id = {walk.subject: walk for walk in walks}
-        if base is not None and base not in by_id:
-            choices = listing(list(by_id), 40) or "there are none"
-            raise SettingError(f"{base!r} cannot be the base. Choose one of the {name}: {choices}.")
-        features = np.array([all_features(walk.strides) for walk in walks])
-        between = features.std(axis=0, ddof=min(1, len(walks) - 1))
+    @cached_property
+    def features(self) -> Floats:
+        """A row of the ten features for each walk."""
+        return np.array([all_features(walk.strides) for walk in self.walks])
+
+    @cached_property
+    def scale(self) -> Floats:
+        return self.scale_of(self.features)
+
+    def scale_of(self, features: Floats) -> Floats:
+        """The SD of each feature between these subjects, which is the unit of errors."""
+        between = features.std(axis=0, ddof=min(1, len(features) - 1))
         # Among a few people the SD of some feature is near zero by chance, and it would outweigh all the others.
-        unreliable = (len(walks) < FEWEST_FOR_SD) | (between <= 1e-9 * np.abs(features).max(axis=0))
-        scale = np.where(unreliable, np.fmax(between, np.mean([_within(it.strides) for it in walks], axis=0)), between)
-        scaled = (features / scale)[:, : len(SEARCHED)]
-        typical = np.argmin([np.abs(scaled - row).mean() for row in scaled])
-        return cls(name, walks, walks[typical] if base is None else by_id[base], scale)
+        unreliable = (len(features) < FEWEST_FOR_SD) | (between <= 1e-9 * np.abs(features).max(axis=0))
+        within = np.mean([_within(walk.strides) for walk in self.walks], axis=0)
+        return np.where(unreliable, np.fmax(between, within), between)
+
+    def cut(self, part: Callable[[Floats], Floats]) -> "Role":
+        """With only a part of each walk, from which outliers are then removed afresh."""
+        return Role(self.name, tuple(replace(walk, usable=part(walk.usable)) for walk in self.walks))
+
+    def described(self) -> dict[str, Any]:
+        return {
+            "groups": list(dict.fromkeys(walk.group for walk in self.walks)),
+            "subjects": len(self.walks),
+            "few_subjects": len(self.walks) < FEWEST_FOR_SD,
+        }
 
 
 def _within(strides: Floats) -> Floats:
@@ -49,10 +63,8 @@ def _within(strides: Floats) -> Floats:
     return np.fmax(all_features(stretches).std(axis=0), 1e-9)
 
 
-def assign(
-    cohort: Cohort, groups: dict[str, str | None], bases: dict[str, str | None]
-) -> tuple[list[Role], list[LeftOut]]:
-    """The roles that have subjects, and the subjects that are left out. `groups` and `bases` are by role."""
+def assign(cohort: Cohort, groups: dict[str, str | None]) -> tuple[list[Role], list[LeftOut]]:
+    """The roles that have subjects, and the subjects that are left out. `groups` is by role."""
     present = list(dict.fromkeys(walk.group for walk in cohort.walks if walk.group))
     ungrouped = [walk.subject for walk in cohort.walks if not walk.group]
     remedy = "Name the files as control1 and park1, or give --subjects, a table with the columns subject and group."
@@ -66,12 +78,10 @@ def assign(
 
     roles, copies = [], _copies(cohort)
     for name, group in groups.items():
-        if bases[name] in copies:
-            raise SettingError(f"{bases[name]!r} cannot be the base. {copies[str(bases[name])]}")
         accepted = {group.strip().casefold()} if group else set(ROLES[name]).difference(named)
         walks = tuple(walk for walk in cohort.walks if walk.group in accepted and walk.subject not in copies)
-        if walks or bases[name]:
-            roles.append(Role.of(name, walks, bases[name]))
+        if walks:
+            roles.append(Role(name, walks))
     choice = f"The groups are {listing(present)}: name them with --healthy and --patients."
     if not roles and copies:
         raise SettingError(f"No subject is left to fit, since {listing(list(copies))} are copies. Give distinct walks.")

@@ -1,31 +1,24 @@
-"""From a cohort's walks to a network for every subject, and the paper's table with controls."""
+"""A gait study by either method."""
 
 import warnings
-from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
 from titra.cluster import Scheduler, on_cluster
-from titra.errors import ConvergenceWarning, SettingError, require_whole
-from titra.gait.cohort import Cohort
-from titra.gait.features import named
-from titra.gait.fitting import fit_base, fit_subject, score
-from titra.gait.model import Base, Fitted, Model
+from titra.errors import SettingError, TitraWarning, require_whole
+from titra.gait.model import Model
+from titra.gait.paper.settings import Search
 from titra.gait.result import Result
-from titra.gait.roles import FEWEST_FOR_SD, Role, assign
-from titra.gait.search import LONG_RUN
-from titra.gait.settings import Search
-from titra.gait.walk import Walk
-from titra.gait.weights import Weights
-from titra.parallel import distribute, workers
+from titra.gait.roles import assign
+from titra.gait.walks.cohort import Cohort
+from titra.parallel import workers
 from titra.progress import show_progress
-from titra.studies.result import plain, versions
+from titra.studies.result import plain
 
 
 def run_study(
     cohort: Cohort,
     *,
+    protocol: str = "default",
     search: Search | None = None,
     healthy: str | None = None,
     patients: str | None = None,
@@ -36,84 +29,68 @@ def run_study(
     scheduler: Scheduler = None,
     progress: bool = True,
 ) -> Result:
-    """Train a network on one healthy person and one on a patient, then adjust them to everyone in their groups.
+    """Fit a basal ganglia network to the healthy walkers and the patients, and compare it with simpler methods.
 
-    `healthy` and `patients` name the groups, by default the controls and Parkinson's disease. Each base is by
-    default the subject whose features are nearest the rest of the group's.
+    Parameters
+    ----------
+    cohort : Cohort
+        From `read`.
+    protocol : {"default", "paper"}
+        The default fits one stochastic network to everyone, and tests it on held-out strides. "paper" trains a
+        network on one walker of each group, and adjusts it to the others by a genetic search.
+    search : Search, optional
+        For "paper" alone.
+    healthy, patients : str, optional
+        The two groups. By default, the controls and Parkinson's disease.
+    healthy_base, patient_base : str, optional
+        For "paper" alone: the subjects trained on. By default, those most like the rest of their groups.
+    seed : int
+        The same seed gives the same result.
+    jobs : int, optional
+        The number of threads. By default, every core.
+    scheduler : str or distributed.Client, optional
+        A Dask cluster to spread the subjects over.
+    progress : bool
+        Whether to draw progress bars.
+
+    Returns
+    -------
+    Result
+        It has `model`, `summary`, `to_frame()`, `to_dict()` and `save(folder)`.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from titra import gait
+    >>> with TemporaryDirectory() as folder:
+    ...     gait.write_walkers(folder, each=2)
+    ...     model = gait.run_study(gait.read(folder), progress=False).model
+    >>> before, after = (model.simulate("simulated_park1", levodopa=dose) for dose in (0, 100))
+    >>> bool(after.std() < before.std())
+    True
     """
     if not isinstance(cohort, Cohort):
         raise SettingError(f"run_study takes what titra.gait.read returns, not {type(cohort).__name__}.")
+    if protocol not in ("default", "paper"):
+        raise SettingError(f"protocol must be 'default' or 'paper', not {protocol!r}.")
     require_whole("seed", seed, 0)
-    search = search or Search()
-    roles, left_out = assign(
-        cohort, {"healthy": healthy, "patients": patients}, {"healthy": healthy_base, "patients": patient_base}
-    )
+    roles, left_out = assign(cohort, {"healthy": healthy, "patients": patients})
+    settings, bases = {"foot": cohort.foot, "seed": int(seed)}, {"healthy": healthy_base, "patients": patient_base}
+    model: Model
     with workers(jobs), show_progress(progress), on_cluster(scheduler):
-        trained = distribute(_fit_base, seed, [role.base for role in roles], label="Training the base networks")
-        bases = {role.name: Base(role.base.subject, it) for role, (it, _) in zip(roles, trained, strict=True)}
-        members = [(walk, role) for role in roles for walk in role.walks]
-        shared = members, bases, search, seed
-        fits = distribute(_fit_member, shared, range(len(members)), label="Fitting the subjects")
+        if protocol == "paper":
+            from titra.gait.paper import study as paper
 
-    settings = plain(asdict(search) | {"foot": cohort.foot, "seed": seed})
-    fitted = {
-        walk.subject: Fitted(str(walk.group), role.name, len(walk.strides), weights)
-        for (walk, role), (weights, _) in zip(members, fits, strict=True)
-    }
-    model = Model(bases, fitted, settings)
-    subjects = [record | {"dopamine_response": model.dopamine_response(record["subject"])} for _, record in fits]
-    for subject in (it["subject"] for it in subjects if not it["steady"]):
-        message = f"The variance of {subject}'s network drifts over {LONG_RUN:,} strides. Try another seed or base."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    results = {
-        "roles": {
-            role.name: _role(role, [it for it in subjects if it["role"] == role.name]) | {"base": record}
-            for role, (_, record) in zip(roles, trained, strict=True)
-        },
-        "subjects": subjects,
-        "data": {"name": cohort.name, "groups": _groups(cohort), "left_out": [*cohort.left_out, *left_out]},
-        "settings": settings | {"long_run": LONG_RUN},
-        "versions": versions("jax", "numpy", "optax", "pymoo"),
-    }
-    return Result(model, plain(results))
+            model, results = paper.study(roles, bases, left_out, search or Search(), settings)
+        else:
+            from titra.gait.pooled import study as pooled
 
-
-def _fit_base(seed: int, walk: Walk) -> tuple[Weights, dict[str, Any]]:
-    return fit_base(walk, seed)
-
-
-def _fit_member(
-    study: tuple[list[tuple[Walk, Role]], dict[str, Base], Search, int], at: int
-) -> tuple[Weights, dict[str, Any]]:
-    members, bases, search, seed = study
-    walk, role = members[at]
-    return fit_subject(walk, role, bases[role.name].weights, search, seed)
-
-
-def _role(role: Role, subjects: list[dict[str, Any]]) -> dict[str, Any]:
-    """The paper's Table 1, for the search and for each control."""
-
-    def table(members: list[dict[str, Any]]) -> dict[str, Any]:
-        rows = {}
-        for method in subjects[0]["methods"]:
-            differences = [list(it["methods"][method]["differences"].values()) for it in members]
-            rows[method] = score(np.mean(differences, axis=0), role.scale)
-        return rows
-
-    others = [it for it in subjects if it["subject"] != role.base.subject]
-    responses = [it["dopamine_response"] for it in subjects]
-    return {
-        "groups": list(dict.fromkeys(walk.group for walk in role.walks)),
-        "subjects": len(subjects),
-        "scale": named(role.scale),
-        "few_subjects": len(subjects) < FEWEST_FOR_SD,
-        "methods": table(subjects),
-        "error_without_base": table(others)["genetic"]["error"] if others else None,
-        "dopamine_response": {
-            name: np.ma.median(np.ma.masked_invalid([it[name] for it in responses]), axis=0).filled(np.nan)
-            for name in responses[0]
-        },
-    }
+            if search or any(bases.values()):
+                message = "The search and the bases belong to the paper's method, and are not used. To use them, "
+                warnings.warn(message + "give --protocol paper.", TitraWarning, stacklevel=2)
+            model, results = pooled.study(roles, settings)
+    data = {"name": cohort.name, "groups": _groups(cohort), "left_out": [*cohort.left_out, *left_out]}
+    return Result(model, plain({"protocol": protocol} | results | {"data": data}))
 
 
 def _groups(cohort: Cohort) -> list[dict[str, Any]]:

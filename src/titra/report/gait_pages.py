@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from titra.report import gait_figures as figures
+from titra.report import gait_paper_figures as figures
 from titra.report.page import render_page
 from titra.report.style import svg
 

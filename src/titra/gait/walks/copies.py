@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from titra.data.copies import agreements_needed
-from titra.gait.walk import FEWEST_STRIDES, Walk
+from titra.gait.walks.walk import FEWEST_STRIDES, Walk
 
 # The most often that a stride of two walkers agrees by chance.
 _CHANCE, _PROBE_EVERY = 0.4, 10

@@ -1,4 +1,4 @@
-"""The multi-objective genetic search, on pymoo, with one objective for each feature."""
+"""The multi-objective genetic search, on pymoo, with one objective for each feature, and its random control."""
 
 from typing import Any
 
@@ -11,10 +11,10 @@ from pymoo.core.survival import Survival
 from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
 
 from titra.arrays import Floats
-from titra.gait.network import simulate
-from titra.gait.objective import Objective
-from titra.gait.settings import Search
-from titra.gait.weights import Weights
+from titra.gait.anatomy import Weights
+from titra.gait.paper.network import simulate
+from titra.gait.paper.objective import Objective
+from titra.gait.paper.settings import Search
 from titra.parallel import stop_if_interrupted
 
 LONG_RUN = 5_000
@@ -79,6 +79,18 @@ def genetic_search(objective: Objective, search: Search, random: np.random.Gener
     ranked = sorted(finalists | set(algorithm.pop), key=lambda it: (it.F.mean(), it.X.tobytes()))
     candidates = (objective.weights(it.X) for it in ranked)
     return next((it for it in candidates if is_steady(it, objective.length)), objective.weights(ranked[0].X))
+
+
+def random_search(objective: Objective, search: Search, random: np.random.Generator) -> Weights:
+    """The least mean error among as many candidates as the genetic search tries: the base, then uniform draws."""
+
+    def leader(generation: int) -> tuple[float, Floats]:
+        stop_if_interrupted()
+        genes = objective.sample(search.population, random, with_base=generation == 0)
+        errors = objective.errors(genes).mean(axis=1)
+        return errors.min(), genes[errors.argmin()]
+
+    return objective.weights(min(map(leader, range(search.generations)), key=lambda it: it[0])[1])
 
 
 def is_steady(weights: Weights, length: int) -> bool:

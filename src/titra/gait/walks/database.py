@@ -25,6 +25,22 @@ def download(
     """Fetch the stride series, and with `raw` the force records, each checked against the database's own SHA-256.
 
     Files that are already there are not fetched again, and none is ever replaced.
+
+    Parameters
+    ----------
+    folder : path
+        Where the files go.
+    raw : bool
+        Also fetch the force records.
+    address : str
+        The database's folder on the web, or a mirror of it.
+    progress : bool
+        Whether to draw a progress bar.
+
+    Returns
+    -------
+    list of pathlib.Path
+        The database's files in `folder`.
     """
     import pooch
 

@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from titra import DataWarning, TableError, gait
-from titra.gait.heel_strikes import heel_strikes
-from titra.gait.records import Reader
+from titra.gait.walks.heel_strikes import heel_strikes
+from titra.gait.walks.records import Reader
 from walks import force, plain_strides
 
 LEFT, RIGHT = plain_strides(1), plain_strides(2)

@@ -12,16 +12,18 @@ import pandas as pd
 
 from titra.data.files import PARQUET, WORKBOOKS
 from titra.data.names import listing
+from titra.data.statistical import STATISTICAL
 from titra.errors import DataWarning, TableError
-from titra.gait.copies import find_copies
 from titra.gait.features import all_features, named
-from titra.gait.groups import Groups
-from titra.gait.records import Reader
-from titra.gait.walk import Walk, subject_of, unpacked
+from titra.gait.walks.clinic import described
+from titra.gait.walks.copies import find_copies
+from titra.gait.walks.groups import Groups
+from titra.gait.walks.records import Reader
+from titra.gait.walks.walk import Walk, subject_of, unpacked
 from titra.parallel import parallel_map
 from titra.progress import stage
 
-_ENDINGS = (".hea", ".ts", ".csv", ".tsv", ".txt", *PARQUET, *WORKBOOKS)
+_ENDINGS = (".hea", ".ts", ".csv", ".tsv", ".txt", *PARQUET, *WORKBOOKS, *STATISTICAL)
 _SUBJECT_TABLES = "subjects", "participants", "groups"
 _NOT_WALKS = re.compile(
     r"[.~].*|readme.*|licen[cs]e|sha256sums|format|demographics|subject-description|records|annotators|features"
@@ -36,7 +38,19 @@ class LeftOut(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Cohort:
-    """The walks that could be read, and why the others could not."""
+    """The walks that could be read, and why the others could not.
+
+    Attributes
+    ----------
+    name : str
+        The folder's or the file's name.
+    foot : str
+        "left" or "right".
+    walks : tuple
+        Each has `subject`, `group`, `strides` in seconds without outliers, `cv`, `age` and `stage`.
+    left_out : tuple
+        Each has `subject` and `reason`.
+    """
 
     name: str
     foot: str
@@ -47,7 +61,13 @@ class Cohort:
         return f"<Cohort {self.name}: {len(self.walks)} walks, {len(self.left_out)} left out>"
 
     def features(self) -> pd.DataFrame:
-        """A row for each subject: what was removed, and the ten features."""
+        """Measure every walk.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each subject: what was removed, and the ten features.
+        """
         return pd.DataFrame(it.audit | named(all_features(it.strides)) for it in self.walks)
 
 
@@ -63,6 +83,11 @@ def _unread(source: Path, read: list[Path]) -> list[str]:
     known = {subject_of(it).casefold() for it in read}
     others = (it for it in _listed(source) if it not in read and not _NOT_DATA.fullmatch(it.suffix.lower()))
     return [it.name for it in others if it.stem.casefold() not in known]
+
+
+def _descriptions(source: Path) -> list[Path]:
+    """The tables in which gaitndd and gaitpdb describe their subjects."""
+    return [source / name for name in ("subject-description.txt", "demographics.txt") if (source / name).is_file()]
 
 
 def _listed(source: Path) -> list[Path]:
@@ -85,8 +110,24 @@ def read(
 ) -> Cohort:
     """Read a folder of walks, or one walk. A file that cannot be used is left out with a warning.
 
-    `subjects` is a table of subject and group. Where a subject has both a table and a WFDB record, the table is
-    read, or with `raw` the record. `skip` is the seconds left out at the start of a force signal.
+    Parameters
+    ----------
+    source : path
+        A folder with one file for each subject, or one such file.
+    foot : {"left", "right"}
+        The foot whose strides are read.
+    subjects : path, optional
+        A table of subject and group, and if known of age and Hoehn and Yahr stage.
+    column : str, optional
+        The column or signal to read.
+    raw : bool
+        Where a subject has both a table and a WFDB record, read the record.
+    skip : float
+        The seconds left out at the start of a force signal.
+
+    Returns
+    -------
+    Cohort
     """
     source, reader = Path(source).expanduser(), Reader(foot, column, skip)
     files = input_files(source)
@@ -100,7 +141,7 @@ def read(
     for file in files:
         if file not in lists and not (listed and file.resolve() == listed.resolve()):
             by_subject.setdefault(subject_of(file).casefold(), []).append(file)
-    endings = "Walks end in .ts, .csv, .tsv, .txt, .xlsx, .parquet or .hea."
+    endings = "Walks end in .ts, .csv, .tsv, .txt, .xlsx, .parquet or .hea, or are SAS, Stata or SPSS files."
     if not by_subject:
         raise TableError(f"{source} holds no walks. {endings}")
     if unread := _unread(source, files):
@@ -126,7 +167,9 @@ def read(
         warnings.warn(message, DataWarning, stacklevel=2)
     # The reasons go into reports, which have no use for this machine's folders.
     brief = tuple(it._replace(reason=it.reason.replace(f"{source}{os.sep}", "")) for it in left_out)
-    return Cohort(source.resolve().name, foot, walks, brief)
+    return Cohort(
+        source.resolve().name, foot, described(walks, [*filter(None, [listed]), *_descriptions(source)]), brief
+    )
 
 
 def _read_subject(reader: Reader, groups: Groups, raw: bool, files: list[Path]) -> Walk | LeftOut:

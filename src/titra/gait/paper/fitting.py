@@ -1,27 +1,44 @@
 """The two steps of fitting, each with its checks: a base network for a role, then a network for each subject."""
 
-import zlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from titra.arrays import Floats
-from titra.gait.controls import autoregressive, random_search
+from titra.data.names import listing
+from titra.errors import SettingError
+from titra.gait.anatomy import Weights
+from titra.gait.baselines import autoregressive
 from titra.gait.features import SEARCHED, all_features, named, spectrum
-from titra.gait.network import simulate
-from titra.gait.objective import Objective
+from titra.gait.model import random_for
+from titra.gait.paper.network import simulate
+from titra.gait.paper.objective import Objective
+from titra.gait.paper.search import LONG_RUN, genetic_search, is_steady, random_search
+from titra.gait.paper.settings import Search
+from titra.gait.paper.training import MEMORISED, train
+from titra.gait.paper.weights import ADJUSTABLE, untrained
 from titra.gait.roles import Role
-from titra.gait.search import LONG_RUN, genetic_search, is_steady
-from titra.gait.settings import Search
-from titra.gait.training import MEMORISED, train
-from titra.gait.walk import Walk
-from titra.gait.weights import ADJUSTABLE, Weights, untrained
+from titra.gait.walks.cohort import LeftOut
+from titra.gait.walks.walk import Walk
 
 _REPEATS = 16
 
 
 def r_squared(real: Floats, simulated: Floats) -> float:
     return float(1 - np.mean((real - simulated) ** 2) / real.var())
+
+
+def choose_base(role: Role, subject: str | None, left_out: Sequence[LeftOut]) -> Walk:
+    """The subject named, or else the one whose features are nearest the rest of the group's."""
+    by_id = {walk.subject: walk for walk in role.walks}
+    if subject is None:
+        scaled = (role.features / role.scale)[:, : len(SEARCHED)]
+        return role.walks[np.argmin([np.abs(scaled - row).mean() for row in scaled])]
+    if subject not in by_id:
+        choices = f"Choose one of the {role.name}: {listing(list(by_id), 40)}."
+        raise SettingError(f"{subject!r} cannot be the base. {dict(left_out).get(subject, choices)}")
+    return by_id[subject]
 
 
 def fit_base(walk: Walk, seed: int) -> tuple[Weights, dict[str, Any]]:
@@ -41,8 +58,7 @@ def fit_base(walk: Walk, seed: int) -> tuple[Weights, dict[str, Any]]:
 
 def fit_subject(walk: Walk, role: Role, base: Weights, search: Search, seed: int) -> tuple[Weights, dict[str, Any]]:
     """The subject's network, and its record beside the controls."""
-    # By the subject's name, so that neither the other subjects nor the threads change its draws.
-    random = np.random.default_rng([seed, zlib.crc32(walk.subject.encode())])
+    random = random_for(walk.subject, seed)
     length, real, searched = len(walk.strides), all_features(walk.strides), slice(len(SEARCHED))
     objective = Objective(base, ADJUSTABLE[role.name], search.tolerance, length, real[searched], role.scale[searched])
     weights = genetic_search(objective, search, random)
@@ -54,7 +70,7 @@ def fit_subject(walk: Walk, role: Role, base: Weights, search: Search, seed: int
         "later": later.reshape(_REPEATS, length),
         "unadjusted": simulate(base, length),
         "random": simulate(random_search(objective, search, random), length),
-        "ar1": autoregressive(walk.strides, _REPEATS, random),
+        "ar1": autoregressive(walk.strides, length, _REPEATS, random),
     }
     features = {method: all_features(np.atleast_2d(strides)) for method, strides in walks.items()}
     return weights, {

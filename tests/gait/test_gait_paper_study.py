@@ -19,7 +19,7 @@ from titra.cli import main
 from titra.gait import demo
 from titra.gait.features import NAMES, all_features
 from titra.gait.roles import assign
-from titra.gait.weights import Weights
+from titra.gait.anatomy import Weights
 
 STORED = Path(__file__).parent / "stored"
 ODD = "park <b>&#$x$ 50%"

@@ -1,7 +1,4 @@
-"""The basal ganglia network of Sarbaz et al. (2011), in JAX. One step is one stride.
-
-Every sigmoid is tanh, so that a unit's value is its activity above or below rest.
-"""
+"""The paper's network, in JAX. One step is one stride, and nothing in it is random."""
 
 from functools import partial
 
@@ -10,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from titra.arrays import Floats
-from titra.gait.weights import PATHWAY, SHAPES, STRIATUM, Weights
+from titra.gait.anatomy import SHAPES, STRIATUM, Weights, downstream
 from titra.learn import jax_setup
 
 # XLA's matrix products are nearly three times faster on 32 units than on 30. The two extra ones stay at zero.
@@ -31,12 +28,7 @@ def run(weights: Weights, length: int) -> tuple[jax.Array, jax.Array]:
         return state, state
 
     last, states = jax.lax.scan(elman, jnp.pad(weights.initial_state, (0, _SPARE)), length=length)
-    striatum = states.T
-    direct = jnp.tanh(weights.direct.T @ striatum[:PATHWAY] + weights.direct_bias[:, None])
-    indirect = jnp.tanh(weights.indirect.T @ striatum[PATHWAY:STRIATUM] + weights.indirect_bias[:, None])
-    converging = weights.direct_output.T @ direct + weights.indirect_output.T @ indirect
-    output = jnp.tanh(converging + weights.output_bias[:, None])
-    return weights.readout @ output + weights.readout_bias, last[:STRIATUM]
+    return downstream(weights, states.T), last[:STRIATUM]
 
 
 _run_one = jax.jit(run, static_argnums=1)
@@ -48,10 +40,10 @@ def _run_many(population: Weights, length: int) -> jax.Array:
     return jax.lax.map(lambda own: run(population._replace(**own), length)[0], differing, batch_size=_SIDE_BY_SIDE)
 
 
-def simulate(weights: Weights, length: int, dopamine: float = 1.0) -> Floats:
+def simulate(weights: Weights, length: int) -> Floats:
     """Strides in seconds. They come in chunks of one size, so a longer run begins with exactly a shorter one."""
     jax_setup.configure()
-    weights, chunks = weights._replace(snc=weights.snc * np.float32(dopamine)), []
+    chunks = []
     for _ in range(0, length, _CHUNK):
         chunk, state = _run_one(weights, _CHUNK)
         weights = weights._replace(initial_state=state)

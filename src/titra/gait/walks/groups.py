@@ -7,8 +7,9 @@ from pathlib import Path
 from titra.data.cells import whole
 from titra.data.files import load_table
 from titra.data.numerals import MISSING
+from titra.data.table import Table
 from titra.errors import TableError
-from titra.gait.walk import subject_of
+from titra.gait.walks.walk import subject_of
 
 # The groups that fill each role of a study, unless the user names others.
 ROLES = {
@@ -21,6 +22,17 @@ _GAITPDB = {"co": "control", "pt": "park"}
 _SUBJECT_COLUMNS = "subject", "subject_id", "participant_id", "participant", "id", "record", "file", "name"
 
 
+def subject_column(table: Table) -> str:
+    return next(filter(None, map(table.find, _SUBJECT_COLUMNS)), table.cells.columns[0])
+
+
+def names_of(path: Path) -> tuple[str, ...]:
+    """What a table may call this file's subject, in lower case."""
+    stem = subject_of(path).casefold()
+    # A person's walks may be numbered, as GaPt03_01 is, and a spreadsheet drops leading zeros.
+    return stem, path.name.casefold(), re.sub(r"(?<=\d)_\d+$", "", stem), re.sub(r"^0+(?=\d+$)", "", stem)
+
+
 @dataclass(frozen=True)
 class Groups:
     """`listed` holds a subjects table, in lower case. It overrules the file names, also with a blank."""
@@ -31,10 +43,16 @@ class Groups:
     def read(cls, path: Path) -> "Groups":
         table = load_table(path, "group", lenient=True)
         group = table.require("group", "A subjects table needs the columns subject and group.")
-        subject = next(filter(None, map(table.find, _SUBJECT_COLUMNS)), table.cells.columns[0])
+        subject = subject_column(table)
         if subject == group:
             raise TableError(f"{path} has no column 'subject'. Add one, with each file's name without its ending.")
-        rows = table.cells[[subject, group]].dropna(subset=subject).astype("str").fillna("")
+        rows = (
+            table.cells[[subject]]
+            .assign(**{group: table.labelled(group)})
+            .dropna(subset=subject)
+            .astype("str")
+            .fillna("")
+        )
         rows = rows.apply(lambda it: whole(it.str.casefold()))
         unknown = rows[group].isin([*MISSING, "missing", ""])
         blank, rows = dict.fromkeys(rows[subject][unknown], ""), rows[~unknown].drop_duplicates()
@@ -43,10 +61,7 @@ class Groups:
         return cls(blank | dict(zip(rows[subject], rows[group], strict=True)))
 
     def as_listed(self, path: Path) -> str | None:
-        stem = subject_of(path).casefold()
-        # A person's walks may be numbered, as GaPt03_01 is, and a spreadsheet drops leading zeros.
-        names = stem, path.name.casefold(), re.sub(r"(?<=\d)_\d+$", "", stem), re.sub(r"^0+(?=\d+$)", "", stem)
-        return next((self.listed[name] for name in names if name in self.listed), None)
+        return next((self.listed[name] for name in names_of(path) if name in self.listed), None)
 
     def of(self, path: Path) -> str | None:
         if (group := self.as_listed(path)) is not None:

@@ -1,51 +1,8 @@
-"""The network's weights, named for the anatomy. Matrices are indexed [from, to]."""
-
-from typing import Any, NamedTuple
+"""Where training starts, and which weights the search may change."""
 
 import numpy as np
 
-INPUTS, STRIATUM, PATHWAY, OUTPUT = 20, 30, 15, 15
-
-
-class Weights(NamedTuple):
-    """NumPy arrays, or JAX's inside a compiled function."""
-
-    cortex: Any
-    corticostriatal: Any
-    snc: Any
-    striatum_bias: Any
-    initial_state: Any
-    direct: Any
-    direct_bias: Any
-    indirect: Any
-    indirect_bias: Any
-    direct_output: Any
-    indirect_output: Any
-    output_bias: Any
-    readout: Any
-    readout_bias: Any
-
-
-SHAPES = Weights(
-    cortex=(INPUTS,),
-    corticostriatal=(INPUTS, STRIATUM),
-    snc=(STRIATUM, STRIATUM),
-    striatum_bias=(STRIATUM,),
-    initial_state=(STRIATUM,),
-    direct=(PATHWAY, PATHWAY),
-    direct_bias=(PATHWAY,),
-    indirect=(PATHWAY, PATHWAY),
-    indirect_bias=(PATHWAY,),
-    direct_output=(PATHWAY, OUTPUT),
-    indirect_output=(PATHWAY, OUTPUT),
-    output_bias=(OUTPUT,),
-    readout=(OUTPUT,),
-    readout_bias=(1,),
-)
-
-# The striatum drives both pathways (the indirect one by disinhibiting the subthalamic nucleus). The direct
-# pathway then inhibits the output nuclei, and the indirect one excites them.
-SIGNS = {"direct": 1, "indirect": 1, "direct_output": -1, "indirect_output": 1}
+from titra.gait.anatomy import INPUTS, OUTPUT, PATHWAY, SHAPES, SIGNS, STRIATUM, Weights, single_precision
 
 # What the genetic search may change in each role.
 ADJUSTABLE = {
@@ -92,7 +49,3 @@ def untrained(seed: int) -> Weights:
         readout_bias=np.zeros(1),
     )
     return single_precision(weights)
-
-
-def single_precision(weights: Weights) -> Weights:
-    return Weights(*(np.ascontiguousarray(part, np.float32) for part in weights))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from titra.arrays import Floats
+from titra.gait.anatomy import Weights
 from titra.gait.features import searched_features
-from titra.gait.network import simulate_population
-from titra.gait.weights import Weights
+from titra.gait.paper.network import simulate_population
 
 # Kept back from the tolerance, so that rounding to single precision cannot carry a weight past its bound.
 _ROUNDING = 1e-6

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from titra.gait.controls import autoregressive
+from titra.gait.paper.controls import autoregressive
 from titra.gait.features import all_features, autocorrelation, dfa_exponent, named, petrosian
-from titra.gait.heel_strikes import heel_strikes
-from titra.gait.walk import without_outliers
+from titra.gait.walks.heel_strikes import heel_strikes
+from titra.gait.walks.walk import without_outliers
 from walks import force, plain_strides, strides
 
 seeds = st.integers(0, 10_000)

@@ -3,16 +3,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from titra.gait.controls import random_search
+from titra.gait.paper.controls import random_search
 from titra.gait.features import searched_features
-from titra.gait.fitting import r_squared
-from titra.gait.network import simulate, simulate_population
-from titra.gait.objective import Objective
-from titra.gait.search import genetic_search, is_steady
-from titra.gait.settings import Search
-from titra.gait.training import train
-from titra.gait.walk import without_outliers
-from titra.gait.weights import ADJUSTABLE, SHAPES, SIGNS, Weights, single_precision, untrained
+from titra.gait.paper.fitting import r_squared
+from titra.gait.paper.network import simulate, simulate_population
+from titra.gait.paper.objective import Objective
+from titra.gait.paper.search import genetic_search, is_steady
+from titra.gait.paper.settings import Search
+from titra.gait.paper.training import train
+from titra.gait.walks.walk import without_outliers
+from titra.gait.anatomy import SHAPES, SIGNS, Weights, single_precision
+from titra.gait.paper.weights import ADJUSTABLE, untrained
 from walks import strides
 
 WALK = without_outliers(strides())[:224]

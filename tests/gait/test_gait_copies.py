@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from titra import DataWarning, SettingError, gait
-from titra.gait.copies import find_copies
+from titra.gait.walks.copies import find_copies
 from titra.gait.roles import assign
-from titra.gait.walk import Walk
+from titra.gait.walks.walk import Walk
 from walks import strides
 
 NOBODY = {"healthy": None, "patients": None}

@@ -6,8 +6,8 @@ import numpy as np
 import optax
 
 from titra.arrays import Floats
-from titra.gait.network import run
-from titra.gait.weights import SIGNS, Weights, single_precision
+from titra.gait.anatomy import SIGNS, Weights, single_precision
+from titra.gait.paper.network import run
 from titra.learn import jax_setup
 
 # About as many as the network has room to memorise. It is also the one shape that is compiled.

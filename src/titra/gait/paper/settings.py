@@ -7,7 +7,17 @@ from titra.errors import SettingError, require_whole
 
 @dataclass(frozen=True)
 class Search:
-    """Each weight may move by `tolerance` of its value. A subject costs `population` x `generations` simulations."""
+    """The genetic search of ``protocol="paper"``. A subject costs `population` x `generations` simulations.
+
+    Attributes
+    ----------
+    tolerance : float
+        The share of its value by which each weight may move.
+    population : int
+        The candidates in each generation.
+    generations : int
+        How many generations each subject gets.
+    """
 
     tolerance: float = 0.1
     population: int = 64

@@ -11,7 +11,7 @@ from titra.data.files import load_table
 from titra.data.names import listing
 from titra.data.table import Table
 from titra.errors import SettingError, TableError
-from titra.gait import columns
+from titra.gait.walks import columns
 
 _FASTEST_HERTZ = 20_000
 
@@ -68,7 +68,7 @@ class Reader:
         raise TableError(f"{path} has the signals {listing(names)}. Name the {self.foot} foot's with --column.")
 
     def _detected(self, path: Path, force: Floats, hertz: float) -> Floats:
-        from titra.gait.heel_strikes import heel_strikes
+        from titra.gait.walks.heel_strikes import heel_strikes
 
         if not columns.SLOWEST_HERTZ <= hertz <= _FASTEST_HERTZ:
             span = f"{columns.SLOWEST_HERTZ} to {_FASTEST_HERTZ:,} Hz"

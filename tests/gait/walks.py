@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from titra.gait.walkers import simulated_walk
+from titra.gait.walks.walkers import simulated_walk
 
 
 def strides(seed=0, group="control"):

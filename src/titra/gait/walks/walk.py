@@ -1,6 +1,7 @@
 """One subject's strides, cleaned and checked."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from titra.arrays import Floats
 from titra.data.delimited import COMPRESSED
 from titra.errors import TableError
+from titra.gait.features import variation
 
 FEWEST_STRIDES, MOST_STRIDES = 50, 10_000
 
@@ -18,20 +20,33 @@ _OUTLIER_SDS, _STUCK_RUN = 3, 20
 
 @dataclass(frozen=True, eq=False)
 class Walk:
-    """`strides` are in seconds. `unusable` counts the missing ones, and those repeated by a stuck sensor."""
+    """`usable` are the strides in seconds, with their outliers.
+
+    `unusable` counts the missing strides, and those repeated by a stuck sensor. `stage` is Hoehn and Yahr's.
+    """
 
     subject: str
     group: str | None
     source: Path
-    strides: Floats
-    outliers: int
-    unusable: int
-    milliseconds: bool
+    usable: Floats
+    unusable: int = 0
+    milliseconds: bool = False
+    age: float | None = None
+    stage: float | None = None
+
+    @cached_property
+    def strides(self) -> Floats:
+        """In seconds, without outliers."""
+        return without_outliers(self.usable)
+
+    @property
+    def outliers(self) -> int:
+        return len(self.usable) - len(self.strides)
 
     @property
     def cv(self) -> float:
         """The coefficient of variation."""
-        return float(self.strides.std(ddof=1) / self.strides.mean())
+        return float(variation(self.strides))
 
     @property
     def audit(self) -> dict[str, Any]:
@@ -60,10 +75,8 @@ class Walk:
             )
         usable = _without_stuck_runs(measured) / (1_000 if milliseconds else 1)
         _require_length(source, usable, "strides from a sensor that was not stuck on one value")
-        strides = without_outliers(usable)
-        _require_length(source, strides, "strides that are not outliers")
-        outliers, unusable = len(usable) - len(strides), len(recorded) - len(usable)
-        walk = cls(subject_of(source), group, source, strides, outliers, unusable, milliseconds)
+        walk = cls(subject_of(source), group, source, usable, len(recorded) - len(usable), milliseconds)
+        _require_length(source, walk.strides, "strides that are not outliers")
         if not 1e-6 < walk.cv < _MOST_CV:
             raise TableError(
                 f"{source}: the strides vary by {walk.cv:.0%} of their mean, which suggests a failed sensor or "

@@ -28,7 +28,17 @@ def simulated_walk(group: str, random: np.random.Generator) -> Floats:
 
 
 def write_walkers(folder: str | os.PathLike[str], each: int = 6, seed: int = 0) -> None:
-    """Write simulated_control1.csv, simulated_park1.csv and so on, for `each` walkers in both groups."""
+    """Write simulated_control1.csv, simulated_park1.csv and so on.
+
+    Parameters
+    ----------
+    folder : path
+        Where the files go.
+    each : int
+        The number of walkers in each of the two groups.
+    seed : int
+        The same seed gives the same walks.
+    """
     require_whole("each", each, 1)
     random = np.random.default_rng(seed)
     for group in _GROUPS:

@@ -1,0 +1,1 @@
+"""Reading walks: files, groups, cleaning, and simulated walkers."""
