@@ -1,5 +1,6 @@
-"""The population beside a NumPy loop, then each gait command and its API call, on simulated walkers."""
+"""The paper's population beside a NumPy loop, then each gait command and its API call, on simulated walkers."""
 
+import shutil
 import subprocess
 import sys
 import time
@@ -12,9 +13,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from titra import gait
+from titra.gait.anatomy import PATHWAY, STRIATUM, Weights
 from titra.gait.paper.network import simulate_population
 from titra.gait.paper.objective import Objective
-from titra.gait.anatomy import PATHWAY, STRIATUM, Weights
 from titra.gait.paper.weights import ADJUSTABLE, untrained
 
 STRIDES = 256
@@ -61,12 +62,16 @@ def commands() -> None:
     print("\n| Command | Input | Seconds | API, seconds |\n|---|---|---|---|")
     gait.write_walkers("few", 2)
     gait.write_walkers("many", 500)
-    gait.run_study(gait.read("few"), search=gait.Search(generations=1), progress=False).model.simulate(
-        "simulated_park1"
-    )
+    gait.run_study(gait.read("few"), progress=False)
     timed("4 walks", "features few --out f.csv", lambda: gait.read("few").features())
     timed("1,000 walks", "features many --out f.csv", lambda: gait.read("many").features())
     timed("4 walks", "study few --out s", lambda: gait.run_study(gait.read("few"), progress=False))
+    shutil.copy("many/simulated_park9.csv", "new.csv")
+    timed(
+        "1 walk",
+        "fit s/model.titra new.csv --out n.titra",
+        lambda: gait.load("s/model.titra").fit(gait.read("new.csv")),
+    )
     for count in (300, 1_000_000):
         timed(
             f"{count:,} strides",

@@ -185,7 +185,7 @@ def test_the_gait_study_is_the_local_one(in_process, tmp_path, monkeypatch):
     monkeypatch.setattr("titra.gait.paper.training._descend", lambda start, *_: start)
     gait.write_walkers(tmp_path, each=2)
     cohort, search = gait.read(tmp_path), gait.Search(population=16, generations=2)
-    local, spread = (gait.run_study(cohort, search=search, scheduler=it) for it in (None, in_process))
+    local, spread = (gait.run_study(cohort, protocol="paper", search=search, scheduler=it) for it in (None, in_process))
     assert spread.to_dict() == local.to_dict()
 
 

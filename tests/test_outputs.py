@@ -128,8 +128,8 @@ def test_an_icu_table_is_replaced_by_another_and_not_by_advice(run, name):
 
 
 def test_simulated_strides_replace_their_like_and_not_a_measured_walk(run):
-    subject = next(iter(titra.gait.load(STORED / "gait-format-1.titra").subjects))
-    line = f"gait simulate STORED/gait-format-1.titra --subject {subject} --plot a.svg --out"
+    subject = next(iter(titra.gait.load(STORED / "gait-format-2.titra").subjects))
+    line = f"gait simulate STORED/gait-format-2.titra --subject {subject} --plot a.svg --out"
     assert [run(f"{line} a.csv --strides {count}")[0] for count in (5, 9)] == [0, 0]
     assert len(pd.read_csv("a.csv")) == 9
     pd.DataFrame({"stride": np.linspace(1, 1.2, 60).round(4)}).to_csv("measured.csv", index=False)

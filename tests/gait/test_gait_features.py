@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from walks import force, plain_strides, strides
 
-from titra.gait.paper.controls import autoregressive
+from titra.gait.baselines import autoregressive
 from titra.gait.features import all_features, autocorrelation, dfa_exponent, named, petrosian
 from titra.gait.walks.heel_strikes import heel_strikes
 from titra.gait.walks.walk import without_outliers
-from walks import force, plain_strides, strides
 
 seeds = st.integers(0, 10_000)
 
@@ -55,7 +55,7 @@ def test_a_population_has_the_features_of_its_members():
 
 def test_the_autoregressive_control_has_the_walks_moments():
     walk = without_outliers(strides())
-    series = autoregressive(walk, 4_000, np.random.default_rng(0)) - walk.mean()
+    series = autoregressive(walk, len(walk), 4_000, np.random.default_rng(0)) - walk.mean()
     assert series.mean() == pytest.approx(0, abs=3e-4)
     assert series[:, [0, -1]].var(axis=0) == pytest.approx(walk.var(), rel=0.07)
     assert (series[:, 1:] * series[:, :-1]).mean() / walk.var() == pytest.approx(autocorrelation(walk), abs=0.01)

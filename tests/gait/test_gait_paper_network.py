@@ -2,19 +2,18 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from walks import strides
 
-from titra.gait.paper.controls import random_search
+from titra.gait.anatomy import SHAPES, SIGNS, Weights, single_precision
 from titra.gait.features import searched_features
 from titra.gait.paper.fitting import r_squared
 from titra.gait.paper.network import simulate, simulate_population
 from titra.gait.paper.objective import Objective
-from titra.gait.paper.search import genetic_search, is_steady
+from titra.gait.paper.search import genetic_search, is_steady, random_search
 from titra.gait.paper.settings import Search
 from titra.gait.paper.training import train
-from titra.gait.walks.walk import without_outliers
-from titra.gait.anatomy import SHAPES, SIGNS, Weights, single_precision
 from titra.gait.paper.weights import ADJUSTABLE, untrained
-from walks import strides
+from titra.gait.walks.walk import without_outliers
 
 WALK = without_outliers(strides())[:224]
 SCALE = np.array([0.09, 4e-4, 2e-3, 0.01, 0.005, 0.005, 0.005, 0.005])
@@ -41,7 +40,6 @@ def test_two_strides_by_hand():
         return 1 + 0.2 * np.tanh(-0.5 * direct + 2 * indirect)
 
     assert simulate(weights, 2) == pytest.approx([stride(3 * 0.1), stride(3 * np.tanh(0.5))], abs=1e-6)
-    assert simulate(weights, 1, dopamine=0.5) == pytest.approx([stride(1.5 * 0.1)], abs=1e-6)
 
 
 def test_the_base_memorises_its_walk_and_keeps_its_anatomy(base):

@@ -11,34 +11,19 @@ import pandas as pd
 import pytest
 from safetensors import safe_open
 from safetensors.numpy import save_file
+from walks import ODD, run
 
 import titra
 from pages import faults
 from titra import DataWarning, ModelFileError, SettingError, gait
-from titra.cli import main
-from titra.gait import demo
-from titra.gait.features import NAMES, all_features
-from titra.gait.roles import assign
 from titra.gait.anatomy import Weights
+from titra.gait.features import NAMES, all_features
+from titra.gait.paper.fitting import choose_base
+from titra.gait.roles import assign
 
-STORED = Path(__file__).parent / "stored"
-ODD = "park <b>&#$x$ 50%"
+STORED = Path(__file__).parents[1] / "stored"
 QUICK = gait.Search(population=16, generations=8)
 NOBODY = {"healthy": None, "patients": None}
-
-
-def run(*arguments):
-    with pytest.raises(SystemExit) as stop:
-        main(["gait", *map(str, arguments)])
-    return stop.value.code
-
-
-@pytest.fixture(scope="module")
-def walks(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("walks")
-    gait.write_walkers(folder, each=2)
-    (folder / "simulated_park2.csv").rename(folder / f"{ODD}.csv")
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +32,10 @@ def study(walks, tmp_path_factory):
     shutil.copytree(walks, folder / "walks")
     (folder / "walks" / "park9.csv").write_text("1.1\n1.2\n1.1\n")
     shutil.copy(walks / "simulated_park1.csv", folder / "walks" / "someone.csv")
-    assert run("study", folder / "walks", "--out", folder, "--population", 16, "--generations", 8) == 0
+    assert (
+        run("study", folder / "walks", "--out", folder, "--protocol", "paper", "--population", 16, "--generations", 8)
+        == 0
+    )
     return folder
 
 
@@ -82,14 +70,14 @@ def test_each_role_changes_only_its_own_parts(study):
 
 
 def test_threads_and_bad_files_change_no_result(walks, results):
-    again = gait.run_study(gait.read(walks), search=QUICK, jobs=1).to_dict()
+    again = gait.run_study(gait.read(walks), protocol="paper", search=QUICK, jobs=1).to_dict()
     assert (again["subjects"], again["roles"]) == (results["subjects"], results["roles"])
     assert [it["subject"] for it in results["data"]["left_out"]] == ["park9", "someone"]
 
 
 def test_the_report_shows_its_numbers_and_keeps_text_as_text(study, results):
     page = (study / "report.html").read_text(encoding="utf-8")
-    assert page.count("<svg") == 9
+    assert page.count("<svg") == 8
     assert "memorisation" in page
     assert "park9 is left out" in page
     for label, key in {"All eight": "error", "The two unseen": "unseen_error"}.items():
@@ -97,7 +85,7 @@ def test_the_report_shows_its_numbers_and_keeps_text_as_text(study, results):
         assert cells == [f"{it[key]:.2f}" for it in results["roles"]["healthy"]["methods"].values()]
     assert 'href="subjects/park%20%3Cb%3E%26%23%24x%24%2050%25.html"' in page
     own = (study / "subjects" / f"{ODD}.html").read_text(encoding="utf-8")
-    assert "hypothesis" in own
+    assert "opamine" not in page + own
     assert "<b>&#" not in page + own
 
 
@@ -108,14 +96,6 @@ def test_a_new_process_gives_the_same_strides(study, results, tmp_path):
     walk = pd.read_csv(tmp_path / "a.csv").stride
     assert walk[: subject["strides"]].tolist() == subject["series"]["simulated"]
     assert 0.5 < walk.var() / walk[: subject["strides"]].var() < 2
-
-
-def test_dopamine_scales_the_feedback_and_is_called_a_hypothesis(study, tmp_path, capsys):
-    line = ["simulate", study / "model.titra", "--subject", ODD, "--out", tmp_path / "a.parquet"]
-    assert run(*line, "--dopamine", 0.5, "--plot", tmp_path / "a.svg") == 0
-    assert pd.read_parquet(tmp_path / "a.parquet").stride[-100:].std() < 1e-5
-    assert "hypothesis" in capsys.readouterr().out
-    assert "hypothesis" in (tmp_path / "a.svg").read_text(encoding="utf-8")
 
 
 def test_features_writes_a_row_for_each_subject(walks, tmp_path):
@@ -138,12 +118,21 @@ def test_features_writes_a_row_for_each_subject(walks, tmp_path):
         ("study walks --out out --seed -1", "seed must be"),
         ("study walks --out out --patients hunt", "no group 'hunt'"),
         ("study walks --out out --patients park --healthy park", "cannot be both"),
-        ("study walks --out out --healthy-base simulated_park1", "cannot be the base"),
+        ("study walks --out out --protocol paper --healthy-base simulated_park1", "cannot be the base"),
+        ("study walks --out out --protocol papers", "protocol must be"),
         ("study walks --out model.titra", "is a file"),
         ("simulate model.titra --subject x --out a.csv", "no subject 'x'"),
         ("simulate model.titra --subject simulated_park1 --out a.csv --strides 0", "strides must be"),
         ("simulate model.titra --subject simulated_park1 --out a.csv --dopamine nan", "dopamine must be"),
         ("simulate model.titra --subject simulated_park1 --out a.csv --plot a.png", "must end in .svg"),
+        ("simulate model.titra --subject simulated_park1 --out a.csv --stimulation 130", "from 0 to 1, not 130"),
+        ("simulate model.titra --subject simulated_park1 --out a.csv --levodopa -1", "levodopa must be"),
+        ("simulate model.titra --subject simulated_park1 --out a.csv --seed -1", "seed must be"),
+        ("simulate model.titra --subject simulated_park1 --out a.csv --dopamine 1.1", "Refit"),
+        ("simulate model.titra --subject simulated_park1 --out a.csv --levodopa 100", "Refit"),
+        ("simulate model.titra --subject simulated_park1 --out a.csv --plot a.svg", "Refit"),
+        ("fit model.titra walks --out new.titra", "Refit"),
+        ("fit model.titra walks --out model.titra", "is an input"),
         ("simulate walks/simulated_park1.csv --subject x --out a.csv", "not a titra gait model"),
     ],
 )
@@ -154,16 +143,17 @@ def test_a_mistake_gives_status_2_and_one_message(line, message, walks, tmp_path
     status, printed = run(*line.split()), capsys.readouterr().err
     assert (status, printed.count("\n")) == (2, 1)
     assert message in printed
+    assert {path.name for path in tmp_path.iterdir()} == {"walks", "model.titra"}
 
 
 class TestRoles:
     def test_the_base_is_the_most_typical_and_the_scale_the_groups_sd(self, walks):
         cohort = gait.read(walks)
         walk = cohort.walks[1]
-        members = [replace(walk, subject=str(it), strides=it * walk.strides) for it in (1, 2, 1.2, 0.9, 1.1)]
+        members = [replace(walk, subject=str(it), usable=it * walk.strides) for it in (1, 2, 1.2, 0.9, 1.1)]
         with pytest.warns(DataWarning, match="only the healthy"):
-            (role,), _ = assign(replace(cohort, walks=members), NOBODY, NOBODY)
-        assert role.base.subject == "1.1"
+            (role,), _ = assign(replace(cohort, walks=members), NOBODY)
+        assert choose_base(role, None, []).subject == "1.1"
         assert role.scale[0] == pytest.approx(np.std([it.strides.mean() for it in members], ddof=1))
         # These walks share one Petrosian dimension, whose SD of zero would be no scale.
         assert role.scale[2] > 1e-4
@@ -171,23 +161,16 @@ class TestRoles:
     def test_subjects_without_a_group_are_named(self, walks):
         cohort = gait.read(walks)
         with pytest.raises(SettingError, match=r"No subject has a group: .*'simulated_park1'"):
-            assign(replace(cohort, walks=[replace(it, group=None) for it in cohort.walks]), NOBODY, NOBODY)
+            assign(replace(cohort, walks=[replace(it, group=None) for it in cohort.walks]), NOBODY)
 
 
 def test_one_patient_is_enough_for_a_study_and_no_earlier_subject_s_page_stays(walks, study, tmp_path):
     shutil.copytree(study, tmp_path, dirs_exist_ok=True)
     shutil.copy(tmp_path / "subjects" / "simulated_control1.html", tmp_path / "subjects" / "kept.html")
     with pytest.warns(DataWarning, match="only the patients"):
-        gait.run_study(gait.read(walks / "simulated_park1.csv"), search=QUICK).save(tmp_path)
+        gait.run_study(gait.read(walks / "simulated_park1.csv"), protocol="paper", search=QUICK).save(tmp_path)
     assert list(gait.load(tmp_path / "model.titra").subjects) == ["simulated_park1"]
     assert {page.stem for page in (tmp_path / "subjects").iterdir()} == {"simulated_park1", "kept"}
-
-
-def test_the_demo_says_that_its_walkers_are_simulated(tmp_path, monkeypatch):
-    monkeypatch.setattr(demo, "_SEARCH", QUICK)
-    monkeypatch.setattr(demo, "_EACH", 1)
-    assert "genetic search" in demo.run(tmp_path, 0).summary
-    assert "study of simulated walkers" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 class TestModelFile:

@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from walks import force, plain_strides
 
 from titra import DataWarning, TableError, gait
 from titra.gait.walks.heel_strikes import heel_strikes
 from titra.gait.walks.records import Reader
-from walks import force, plain_strides
 
 LEFT, RIGHT = plain_strides(1), plain_strides(2)
 BOTH = pd.DataFrame({"time": LEFT.cumsum().round(4), "left": LEFT, "right": RIGHT})

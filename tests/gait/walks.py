@@ -1,8 +1,18 @@
-"""Simulated walks and foot force for the gait tests."""
+"""Simulated walks and foot force for the gait tests, and a way to run a command."""
 
 import numpy as np
+import pytest
 
+from titra.cli import main
 from titra.gait.walks.walkers import simulated_walk
+
+ODD = "park <b>&#$x$ 50%"
+
+
+def run(*arguments):
+    with pytest.raises(SystemExit) as stop:
+        main(["gait", *map(str, arguments)])
+    return stop.value.code
 
 
 def strides(seed=0, group="control"):

@@ -22,7 +22,7 @@ _PATTERNS = {
     "an exported policy": rb"\x08.\x12\x05titra",
     "a report": rb"<!DOCTYPE html>.*<footer[^>]*>\s*titra ",
     "a study's settings": rb"(.*\n)?# Settings of a titra study\.",
-    "a figure of dopamine": rb"<svg .*Dopamine: the factor on the SNc feedback",
+    "a figure of dopamine": rb"<svg .*Dopamine: the factor on the (SNc feedback|fitted level)",
     "a record of simulated slices": rb'\{\n  "slices": \d+,\n  "schedule": ',
     "a record of simulated stays": rb'\{\r?\n  "simulator": .*"Simulated\. No patient is real\."',
     "a record of how a table was built": rb'\{\r?\n  "titra_table": \d+,',

@@ -8,7 +8,8 @@ from titra.gait.walks.cohort import read
 from titra.gait.walks.walkers import write_walkers
 from titra.report.page import Exhibit
 
-_EACH = 6
+# The fewest in a group that the report will compare.
+_EACH = 5
 
 
 def run(folder: Path, seed: int) -> Exhibit:

@@ -61,7 +61,7 @@ class Model(ABC):
         minutes: float = PEAK_MINUTES,
         stimulation: float = 0.0,
         seed: int = 0,
-        uncertainty: bool = True,
+        uncertainty: bool = False,
     ) -> Floats:
         """Simulate another walk by this subject. The effects of levodopa and stimulation are hypotheses.
 
@@ -82,7 +82,7 @@ class Model(ABC):
         seed : int
             One seed gives the same chance events under every treatment, so that walks compare in pairs.
         uncertainty : bool
-            Draw the subject's parameters from what the data allow for another walk. Otherwise use the estimates.
+            In place of the subject's estimates, draw parameters that another walk could have, as `forecast` does.
 
         Returns
         -------

@@ -1,47 +1,63 @@
-"""The gait report, and its page for each subject."""
+"""The gait report of either method, and its page for each subject."""
 
 from typing import Any
 
-from titra.report import gait_paper_figures as figures
+from titra.report import gait_figures as figures
+from titra.report import gait_paper_figures as paper
 from titra.report.page import render_page
 from titra.report.style import svg
 
 _LABELS = {"feature_labels": figures.FEATURES, "method_labels": figures.METHODS, "role_labels": figures.ROLES}
+_PAPER_LABELS = _LABELS | {"method_labels": paper.METHODS}
 
 
 def summary(results: dict[str, Any]) -> str:
-    sentences = []
-    for name, role in results["roles"].items():
-        error = {method: f"{row['error']:.2f}" for method, row in role["methods"].items()}
-        sentences.append(
-            f"{figures.ROLES[name]} ({role['subjects']}): {error['genetic']} after the genetic search, against "
-            f"{error['unadjusted']} unadjusted and {error['random']} by random search; {error['later']} on later "
-            f"strides, against {error['ar1']} for an AR(1) series."
-        )
-    return " ".join(["Mean error in the eight stride features, in between-subject SD.", *sentences])
+    if results["protocol"] == "paper":
+        opening, sentence = "Mean error in the eight stride features, in between-subject SD.", _searched
+    else:
+        opening = "Fitted on the first half of each walk: the mean error in the second half's ten stride features, "
+        opening, sentence = opening + "in between-subject SD.", _foretold
+    sentences = [
+        f"{figures.ROLES[name]} ({role['subjects']}): "
+        + sentence(role, {method: f"{row['error']:.2f}" for method, row in role["methods"].items()})
+        for name, role in results["roles"].items()
+    ]
+    return " ".join([opening, *sentences])
+
+
+def _foretold(role: dict[str, Any], error: dict[str, str]) -> str:
+    if not role["scored"]:
+        return "no walk could be cut into two halves to test on."
+    return (
+        f"{error['network']} for the network, against {error['ar1']} for AR(1), "
+        f"{min(error['arfima'], error['arfima1'], key=float)} for the better ARFIMA and {error['median']} for the "
+        f"group's median. Its 90% intervals held {role['coverage']:.0%} of them."
+    )
+
+
+def _searched(role: dict[str, Any], error: dict[str, str]) -> str:
+    return (
+        f"{error['genetic']} after the genetic search, against {error['unadjusted']} unadjusted and "
+        f"{error['random']} by random search; {error['later']} on later strides, against {error['ar1']} for an "
+        "AR(1) series."
+    )
 
 
 def render(results: dict[str, Any]) -> str:
-    drawings = [
-        figures.errors,
-        figures.bands,
-        figures.healthy_apart,
-        figures.healthy_together,
-        figures.patients_apart,
-        figures.patients_together,
-        figures.spectra,
-        figures.forecasts,
-        figures.dopamine,
-    ]
-    return render_page("gait.html", results | _LABELS, drawings)
+    if results["protocol"] != "paper":
+        return render_page("gait.html", results | _LABELS, [figures.errors, figures.dopamine, figures.treatments])
+    bases = paper.healthy_apart, paper.healthy_together, paper.patients_apart, paper.patients_together
+    drawings = paper.errors, paper.bands, *bases, paper.spectra, paper.forecasts
+    return render_page("gait_paper.html", results | _PAPER_LABELS, drawings)
 
 
 def render_subject(results: dict[str, Any], subject: dict[str, Any]) -> str:
-    context = {"base": results["roles"][subject["role"]]["base"]["subject"]}
-    context |= {key: results[key] for key in ("data", "settings")}
-    drawings = figures.subject_strides, figures.subject_spectra, figures.subject_dopamine
-    return render_page("gait_subject.html", subject | context | _LABELS, drawings)
+    context = subject | {key: results[key] for key in ("data", "settings")}
+    if results["protocol"] != "paper":
+        return render_page("gait_subject.html", context | _LABELS, [figures.subject_strides])
+    context |= _PAPER_LABELS | {"base": results["roles"][subject["role"]]["base"]["subject"]}
+    return render_page("gait_paper_subject.html", context, [figures.subject_strides, paper.subject_spectra])
 
 
 def dopamine_svg(subject: str, response: dict[str, Any]) -> str:
-    return str(svg(figures.subject_dopamine, {"subject": subject, "dopamine_response": response}))
+    return str(svg(figures.subject_dopamine, response | {"subject": subject}))

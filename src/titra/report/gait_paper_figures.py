@@ -1,24 +1,14 @@
-"""The gait report's figures. Each takes the results as `results.json` holds them, or one subject's part."""
+"""The figures of the paper's gait study. Each takes the results as `results.json` holds them, or one subject's part."""
 
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
+from titra.report.gait_figures import COLOURS, ROLES, STRIDE, Results, numbered, subject_strides
 from titra.report.style import OTHER, POLICY, USUAL, WARNING, WIDTH, short
 
-Results = dict[str, Any]
-
-FEATURES = {
-    "mean": "Mean (s)",
-    "variance": "Variance (s²)",
-    "petrosian": "Petrosian",
-    **{f"band_{band}": f"Band {band} (s)" for band in range(1, 6)},
-    "dfa_exponent": "DFA exponent",
-    "autocorrelation": "Lag-1 correlation",
-}
 METHODS = {
     "genetic": "Genetic search",
     "later": "Its later strides",
@@ -26,10 +16,8 @@ METHODS = {
     "random": "Random search",
     "ar1": "AR(1) series",
 }
-ROLES = {"healthy": "Healthy", "patients": "Patients"}
 
-_COLOURS = {"real": USUAL, "simulated": POLICY, "healthy": "#009E73", "patients": WARNING}
-_FREQUENCY, _AMPLITUDE, _STRIDE = "Cycles a stride", "|FFT| / √N (s)", "Stride time (s)"
+_FREQUENCY, _AMPLITUDE = "Cycles a stride", "|FFT| / √N (s)"
 
 
 def errors(results: Results) -> Figure:
@@ -65,7 +53,7 @@ def bands(results: Results) -> Figure:
 
 
 def healthy_apart(results: Results) -> Figure | None:
-    return _apart(results["roles"]["healthy"]["base"]) if "healthy" in results["roles"] else None
+    return subject_strides(results["roles"]["healthy"]["base"]) if "healthy" in results["roles"] else None
 
 
 def healthy_together(results: Results) -> Figure | None:
@@ -73,7 +61,7 @@ def healthy_together(results: Results) -> Figure | None:
 
 
 def patients_apart(results: Results) -> Figure | None:
-    return _apart(results["roles"]["patients"]["base"]) if "patients" in results["roles"] else None
+    return subject_strides(results["roles"]["patients"]["base"]) if "patients" in results["roles"] else None
 
 
 def patients_together(results: Results) -> Figure | None:
@@ -105,14 +93,6 @@ def forecasts(results: Results) -> Figure:
     return figure
 
 
-def dopamine(results: Results) -> Figure:
-    return _dopamine({name: role["dopamine_response"] for name, role in results["roles"].items()}, "group medians")
-
-
-def subject_strides(subject: Results) -> Figure:
-    return _apart(subject)
-
-
 def subject_spectra(subject: Results) -> Figure:
     figure = Figure((WIDTH, 2.1))
     panels = figure.subplots(1, 2, sharey=True)
@@ -125,25 +105,6 @@ def subject_spectra(subject: Results) -> Figure:
     return figure
 
 
-def subject_dopamine(subject: Results) -> Figure:
-    return _dopamine({"simulated": subject["dopamine_response"]}, short(subject["subject"]))
-
-
-def _numbers(values: list[float]) -> range:
-    return range(1, len(values) + 1)
-
-
-def _apart(record: Results) -> Figure:
-    figure = Figure((WIDTH, 2.8))
-    panels = figure.subplots(2, sharex=True, sharey=True)
-    for axes, kind in zip(panels, ["real", "simulated"], strict=True):
-        axes.plot(_numbers(record["series"][kind]), record["series"][kind], color=_COLOURS[kind], lw=0.8)
-        title = f"{short(record['subject'])}: {'recorded' if kind == 'real' else 'the network'}"
-        axes.set(xlabel="Stride", ylabel=_STRIDE, title=title, xmargin=0.01)
-        axes.label_outer()
-    return figure
-
-
 def _together(base: Results) -> Figure:
     figure = Figure((WIDTH, 2.0))
     _overlay(figure.subplots(), base["series"]["real"], base["series"]["simulated"])
@@ -152,15 +113,15 @@ def _together(base: Results) -> Figure:
 
 
 def _overlay(axes: Axes, real: list[float], simulated: list[float]) -> None:
-    axes.plot(_numbers(real), real, color=USUAL, lw=2, alpha=0.45, label="Recorded")
-    axes.plot(_numbers(simulated), simulated, color=POLICY, lw=0.8, label="Network")
-    axes.set(xlabel="Stride", ylabel=_STRIDE, xmargin=0.01)
+    axes.plot(numbered(real), real, color=USUAL, lw=2, alpha=0.45, label="Recorded")
+    axes.plot(numbered(simulated), simulated, color=POLICY, lw=0.8, label="Network")
+    axes.set(xlabel="Stride", ylabel=STRIDE, xmargin=0.01)
 
 
 def _spectrum(axes: Axes, record: Results, kind: str, **style: Any) -> None:
     amplitudes = record["spectra"][kind]
-    frequencies = np.array(_numbers(amplitudes)) / len(record["series"][kind])
-    axes.plot(frequencies, amplitudes, color=_COLOURS[kind], label="Recorded" if kind == "real" else "Network", **style)
+    frequencies = np.array(numbered(amplitudes)) / len(record["series"][kind])
+    axes.plot(frequencies, amplitudes, color=COLOURS[kind], label="Recorded" if kind == "real" else "Network", **style)
     axes.set(xlabel=_FREQUENCY, ylabel=_AMPLITUDE, xlim=(0, 0.5))
 
 
@@ -169,19 +130,3 @@ def _bands(axes: Axes, features: dict[str, float]) -> None:
     edges = np.linspace(0, 0.5, len(means) + 1)
     axes.stairs(means, edges, baseline=None, color=WARNING, lw=1.6, label="Band mean", zorder=3)
     axes.vlines(edges[1:-1], 0, 1, transform=axes.get_xaxis_transform(), color=OTHER, lw=0.6, ls=":")
-
-
-def _dopamine(responses: dict[str, Results], whose: str) -> Figure:
-    figure = Figure((WIDTH, 5))
-    for axes, (name, label) in zip(figure.subplots(5, 2, sharex=True).flat, FEATURES.items(), strict=True):
-        for key, response in responses.items():
-            axes.plot(response["dopamine"], response[name], color=_COLOURS[key], lw=1.4, label=ROLES.get(key))
-        axes.axvline(1, color=OTHER, lw=0.7, ls=":")
-        axes.set_title(label, fontsize=8, fontweight="normal")
-        axes.tick_params(labelsize=8)
-        axes.yaxis.set_major_locator(MaxNLocator(3))
-    figure.supxlabel("Dopamine: the factor on the SNc feedback (1 is as fitted)", fontsize=9)
-    figure.suptitle(f"A hypothesis of the model, not a finding\n({whose})", fontsize=9, fontweight="bold")
-    if responses.keys() <= ROLES.keys():
-        figure.axes[1].legend(fontsize=8, handlelength=1, loc="upper left", borderaxespad=0)
-    return figure

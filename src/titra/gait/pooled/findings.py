@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
+import pandas as pd
 
-from titra.arrays import Floats
+from titra.arrays import Flags, Floats, Integers
 from titra.gait.pooled.model import PooledModel
 from titra.gait.roles import FEWEST_FOR_SD, Role
-from titra.gait.treatments import PEAK_MINUTES, USUAL_DOSE
+from titra.gait.treatments import USUAL_DOSE
 
 _RESAMPLES = 2_000
 _BLOCKED = np.linspace(0, 1, 11)
@@ -37,7 +37,6 @@ def what_ifs(model: PooledModel, subject: str) -> dict[str, Any]:
     return {
         "levodopa": {
             "dose": USUAL_DOSE,
-            "peak": PEAK_MINUTES,
             "minutes": course.minutes.tolist(),
             "cv": course.cv.tolist(),
         },
@@ -57,7 +56,7 @@ def _gap(model: PooledModel) -> dict[str, float]:
     }
 
 
-def _groups(dopamine: Floats, cv: Floats, is_patient: Any, random: np.random.Generator) -> dict[str, Any] | None:
+def _groups(dopamine: Floats, cv: Floats, is_patient: Flags, random: np.random.Generator) -> dict[str, Any] | None:
     """The ratio of the groups' dopamine, and the area under the ROC curve of each measure."""
     sides = np.flatnonzero(~is_patient), np.flatnonzero(is_patient)
     if min(map(len, sides)) < FEWEST_FOR_SD:
@@ -65,7 +64,7 @@ def _groups(dopamine: Floats, cv: Floats, is_patient: Any, random: np.random.Gen
     healthy, patients = (side[_resamples(len(side), random)] for side in sides)
 
     def area(worse: Floats) -> Floats:
-        ranks = rankdata(np.hstack([worse[patients], worse[healthy]]), axis=1)[:, : len(sides[1])]
+        ranks = _ranks(np.hstack([worse[patients], worse[healthy]]))[:, : len(sides[1])]
         return (ranks.mean(axis=1) - (len(sides[1]) + 1) / 2) / len(sides[0])
 
     ratio = np.exp(np.log(dopamine)[patients].mean(axis=1) - np.log(dopamine)[healthy].mean(axis=1))
@@ -92,7 +91,7 @@ def _age(dopamine: Floats, age: Floats, stage: Floats) -> dict[str, Any] | None:
     return {"dopamine": with_age, "stage_given_age": partial}
 
 
-def _resamples(count: int, random: np.random.Generator) -> Any:
+def _resamples(count: int, random: np.random.Generator) -> Integers:
     """Rows of positions: the sample itself, then its bootstrap resamples."""
     return np.vstack([np.arange(count), random.integers(count, size=(_RESAMPLES, count))])
 
@@ -106,8 +105,12 @@ def _interval(resampled: Floats) -> dict[str, float]:
     return {"estimate": resampled[0], "low": low, "high": high}
 
 
+def _ranks(values: Floats) -> Floats:
+    return pd.DataFrame(np.atleast_2d(values)).rank(axis=1).to_numpy().reshape(values.shape)
+
+
 def _spearman(first: Floats, second: Floats) -> Floats:
     """Along the last axis. NaN where either is constant."""
-    left, right = (rankdata(values, axis=-1) - (values.shape[-1] + 1) / 2 for values in (first, second))
+    left, right = (_ranks(values) - (values.shape[-1] + 1) / 2 for values in (first, second))
     with np.errstate(invalid="ignore"):
         return np.vecdot(left, right) / np.sqrt(np.vecdot(left, left) * np.vecdot(right, right))

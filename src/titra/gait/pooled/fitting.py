@@ -14,7 +14,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from scipy.optimize import minimize
 
-from titra.arrays import Floats, Integers
+from titra.arrays import Floats
 from titra.errors import ConvergenceWarning
 from titra.gait.anatomy import PATHWAY
 from titra.gait.pooled.halves import halves
@@ -22,7 +22,6 @@ from titra.gait.pooled.likelihood import Grid, Population, binned, log_likelihoo
 from titra.gait.pooled.model import PooledModel
 from titra.gait.pooled.network import FEEDBACK, READOUT, Network
 from titra.gait.roles import Role
-from titra.gait.walks.walk import Walk
 from titra.learn import jax_setup
 
 # The centre and SD of each normal prior. All are of logs, and that of `loss` favours neither group.
@@ -44,32 +43,33 @@ Free = dict[str, Any]
 
 def fit_model(roles: Sequence[Role], settings: dict[str, Any]) -> PooledModel:
     """The typical walker of the first role has a dopamine of 1."""
-    walks = [walk for role in roles for walk in role.walks]
-    network, population = _fit_shared(walks, np.repeat(range(len(roles)), [len(role.walks) for role in roles]))
+    network, population = _fit_shared(roles)
     groups = {role.name: role.described()["groups"] for role in roles}
     model = PooledModel(subjects={}, settings=settings, network=network, population=population, roles=groups)
+    walks = (walk for role in roles for walk in role.walks)
     return replace(model, subjects={walk.subject: model.walker(walk.strides, walk.group) for walk in walks})
 
 
-def _fit_shared(walks: Sequence[Walk], members: Integers) -> tuple[Network, Population]:
+def _fit_shared(roles: Sequence[Role]) -> tuple[Network, Population]:
     jax_setup.configure()
-    cleaned = [walk.strides for walk in walks]
-    paces = np.array([np.log(strides).mean() for strides in cleaned])
-    pace = np.array([paces.mean(), np.sqrt((len(paces) * paces.var() + 2 * _PACE_SPREAD**2) / (len(paces) + 1))])
+    walks = [walk.strides for role in roles for walk in role.walks]
+    members = np.repeat(range(len(roles)), [len(role.walks) for role in roles])
     with jax.enable_x64(True):
-        free = _maximise(_walks_loss, _SHARED, binned(cleaned), members)
-        network, population = jax.tree.map(np.asarray, _unpack(free))
-        pairs = {at: pair for at, walk in enumerate(walks) if (pair := halves(walk.usable))}
-        drift = _PRIORS["drift"][0]
-        if pairs:
-            logs = np.array(
-                [log_likelihood(network, binned(half), _GRID) for half in zip(*pairs.values(), strict=True)]
-            )
-            likelihoods = np.exp(logs - logs.max(axis=(2, 3), keepdims=True))
-            priors = log_prior(population, _GRID)[members[list(pairs)]]
-            drift = np.asarray(_maximise(_halves_loss, ("drift",), likelihoods, priors)["drift"])
-    dopamine = population.dopamine[: members.max() + 1]
-    return network, population._replace(pace=pace, dopamine=dopamine, drift=np.exp(drift))
+        network, population = jax.tree.map(np.asarray, _unpack(_maximise(_walks_loss, _SHARED, binned(walks), members)))
+        drift = [_drift(network, prior, role) for role, prior in zip(roles, log_prior(population, _GRID), strict=False)]
+    paces = np.array([np.log(strides).mean() for strides in walks])
+    pace = np.array([paces.mean(), np.sqrt((len(paces) * paces.var() + 2 * _PACE_SPREAD**2) / (len(paces) + 1))])
+    return network, population._replace(pace=pace, dopamine=population.dopamine[: len(roles)], drift=np.array(drift))
+
+
+def _drift(network: Network, prior: Floats, role: Role) -> Floats:
+    """How much more the two halves of a walk differ than chance allows. Real walkers are not stationary."""
+    pairs = [pair for walk in role.walks if (pair := halves(walk.usable))]
+    if not pairs:
+        return np.exp(_PRIORS["drift"][0])
+    logs = np.array([log_likelihood(network, binned(half), _GRID) for half in zip(*pairs, strict=True)])
+    likelihoods = np.exp(logs - logs.max(axis=(2, 3), keepdims=True))
+    return np.exp(np.asarray(_maximise(_halves_loss, ["drift"], likelihoods, prior)["drift"]))
 
 
 def _unpack(free: Free) -> tuple[Network, Population]:
@@ -99,21 +99,21 @@ def _walks_loss(free: Free, bins: jax.Array, roles: jax.Array) -> jax.Array:
 
 @jax.jit
 @jax.value_and_grad
-def _halves_loss(free: Free, likelihoods: jax.Array, priors: jax.Array) -> jax.Array:
+def _halves_loss(free: Free, likelihoods: jax.Array, prior: jax.Array) -> jax.Array:
     """Each half of a walk departs from the walker's usual levels on its own, by drift / sqrt(2)."""
     rows, columns = (
         jax.nn.softmax(-(((axis.reshape(-1, 1) - axis.ravel()) / drift) ** 2))
         for axis, drift in zip(_GRID, jnp.exp(free["drift"]), strict=True)
     )
     blurred = jnp.log(rows @ likelihoods @ columns.T + 1e-100)
-    return _penalty(free) - jax.nn.logsumexp(blurred.sum(axis=0) + priors, axis=(1, 2)).sum()
+    return _penalty(free) - jax.nn.logsumexp(blurred.sum(axis=0) + prior, axis=(1, 2)).sum()
 
 
 def _maximise(loss: Callable[..., tuple[jax.Array, Free]], names: Sequence[str], *data: Any) -> Free:
     start, unflatten = ravel_pytree({name: _PRIORS[name][0] for name in names})
     held = jax.device_put(data)
 
-    def flat_loss(point: Floats) -> tuple[float, Floats]:
+    def flat_loss(point: Any) -> tuple[float, Floats]:
         value, gradient = loss(unflatten(point), *held)
         return float(value), np.concatenate([np.ravel(part) for part in jax.tree.leaves(gradient)])
 

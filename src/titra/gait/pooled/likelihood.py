@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from titra.arrays import Floats
+from titra.arrays import Flags, Floats
 from titra.gait.features import spectrum
 from titra.gait.pooled.network import LEAST_DOPAMINE, MOST_DOPAMINE, Network
 
@@ -19,6 +19,8 @@ PARAMETERS = "pace", "dopamine", "noise"
 _EDGES = np.append(np.geomspace(2e-4, 0.1, 36), np.linspace(0.1, 0.5, 25)[1:])
 _CENTRES = (np.append(0, _EDGES[:-1]) + _EDGES) / 2
 _MOST_LOG_NOISE = 2.5
+# One walker's grid, and how far below its peak a log density no longer counts.
+_POINTS, _ZOOMS, _NEGLIGIBLE = 32, 3, 12
 
 
 class Grid(NamedTuple):
@@ -32,13 +34,21 @@ class Grid(NamedTuple):
         dopamine = np.linspace(np.log(LEAST_DOPAMINE), np.log(MOST_DOPAMINE), rows)
         return cls(dopamine[:, None], np.linspace(-_MOST_LOG_NOISE, _MOST_LOG_NOISE, columns))
 
+    def around(self, kept: Flags) -> "Grid":
+        """As many points, over the `kept` ones and a step beyond."""
+        dopamine, noise = (
+            np.linspace(axis.flat[max(at.min() - 1, 0)], axis.flat[min(at.max() + 1, axis.size - 1)], axis.size)
+            for axis, at in zip(self, np.nonzero(kept), strict=True)
+        )
+        return Grid(dopamine[:, None], noise)
+
 
 class Population(NamedTuple):
     """How the logs of the parameters vary, each normally.
 
     `pace` is a mean and an SD, and `dopamine` has a row of both for each role. `noise` is an SD about 0 in every
-    role, so that only dopamine can set the groups apart. `drift` holds the SDs of the change in dopamine and in
-    noise from one walk to the same walker's next.
+    role, so that only dopamine can set the groups apart. `drift` has a row for each role too: the SDs of
+    the change in dopamine and in noise from one walk to the same walker's next.
     """
 
     pace: Any
@@ -52,9 +62,6 @@ class Posterior(NamedTuple):
 
     centre: Floats
     covariance: Floats
-
-
-_FINE = Grid.of(300, 80)
 
 
 def binned(walks: Sequence[Floats]) -> Floats:
@@ -83,14 +90,16 @@ def log_prior(population: Population, grid: Grid) -> Any:
 
 def posterior(network: Network, population: Population, strides: Floats, role: int | None) -> Posterior:
     """With no `role`, the walker is as likely to be in one as in another."""
-    priors = log_prior(population, _FINE)
-    prior = np.logaddexp.reduce(priors) if role is None else priors[role]
-    logs = (log_likelihood(network, binned([strides]), _FINE)[0] + prior).ravel()
-    weights, points = np.exp(logs - logs.max()), np.reshape(np.broadcast_arrays(*_FINE), (2, -1))
+    bins, closer = binned([strides]), Grid.of(_POINTS, _POINTS)
+    for _ in range(_ZOOMS):
+        grid, priors = closer, log_prior(population, closer)
+        logs = log_likelihood(network, bins, grid)[0] + (np.logaddexp.reduce(priors) if role is None else priors[role])
+        closer = grid.around(logs > logs.max() - _NEGLIGIBLE)
+    weights, points = np.exp(logs - logs.max()).ravel(), np.reshape(np.broadcast_arrays(*grid), (2, -1))
     centre, covariance = np.zeros(3), np.zeros((3, 3))
     centre[1:] = np.average(points, axis=1, weights=weights)
     # Each point stands for its whole cell.
-    cells = np.diag([np.ptp(axis) / (axis.size - 1) for axis in _FINE]) ** 2 / 12
+    cells = np.diag([np.ptp(axis) / (axis.size - 1) for axis in grid]) ** 2 / 12
     covariance[1:, 1:] = np.cov(points, aweights=weights, bias=True) + cells
 
     _, sampling = network.variances(np.exp(centre[1]), np.exp(centre[2]), len(strides))

@@ -137,8 +137,10 @@ class PooledModel(Model):
     ) -> Floats:
         from titra.gait.pooled.simulation import simulate
 
-        centre, covariance = self.subjects[subject].posterior
-        spread = np.linalg.cholesky(covariance + np.diag([0, *self.population.drift]) ** 2)
+        role, (centre, covariance) = self.subjects[subject].role, self.subjects[subject].posterior
+        drifts = self.population.drift
+        drift = drifts.max(axis=0) if role is None else drifts[list(self.roles).index(role)]
+        spread = np.linalg.cholesky(covariance + np.diag([0, *drift]) ** 2)
         pace, fitted, noise = np.exp(centre[:, None] + uncertain * spread @ random.standard_normal((3, count)))
 
         def dopamine(strides: Floats) -> Floats:
@@ -164,14 +166,17 @@ class PooledModel(Model):
 
         roles = {entry["role"]: [str(group) for group in entry["groups"]] for entry in about["roles"]}
         network = Network(*parts("network", **dict.fromkeys(Network._fields, (STRIATUM,))))
-        pace, dopamine, noise, drift = parts("population", pace=(2,), dopamine=(len(roles), 2), noise=(1,), drift=(2,))
+        pace, dopamine, noise, drift = parts(
+            "population", pace=(2,), dopamine=(len(roles), 2), noise=(1,), drift=(len(roles), 2)
+        )
         count = len(about["subjects"])
         centres, covariances = parts("subjects", centre=(count, 3), covariance=(count, 3, 3))
         # This raises a ValueError unless they are covariances.
         np.linalg.cholesky(covariances)
         positive = np.concatenate([network.drive, 1 - np.abs(network.feedback), pace[1:], dopamine[:, 1], noise])
         too_large = any(np.abs(array).max() > 100 for array in arrays.values())
-        if positive.min() <= 0 or too_large or not roles.keys() <= ROLES.keys():
+        used = {entry["role"] for entry in about["subjects"]} - {None}
+        if positive.min() <= 0 or too_large or not used <= roles.keys() <= ROLES.keys():
             raise ValueError("no fit gives these values")
         subjects = {
             str(entry["id"]): Walker(entry["group"], entry["role"], walk_length(entry["strides"]), Posterior(*fitted))

@@ -20,11 +20,13 @@ def study(roles: list[Role], settings: dict[str, Any]) -> tuple[PooledModel, dic
     with stage("Fitting the network"):
         model = fit_model(roles, settings)
     found, tables, subjects = forecasts(roles, seed), {}, []
-    for role, (typical, _) in zip(roles, model.population.dopamine, strict=True):
+    for role, (typical, _), drift in zip(roles, model.population.dopamine, model.population.drift, strict=True):
         table, records = scored(role, found)
         ages = [walk.age for walk in role.walks if walk.age is not None]
         tables[role.name] = (
-            role.described() | table | {"dopamine": np.exp(typical), "age": np.mean(ages) if ages else None}
+            role.described()
+            | table
+            | {"dopamine": np.exp(typical), "drift": drift, "age": np.mean(ages) if ages else None}
         )
         subjects += [
             walk.audit
@@ -35,12 +37,12 @@ def study(roles: list[Role], settings: dict[str, Any]) -> tuple[PooledModel, dic
             | {
                 "series": {
                     "real": walk.strides,
-                    "simulated": model.simulate(walk.subject, seed=seed, uncertainty=False),
+                    "simulated": model.simulate(walk.subject, seed=seed),
                 }
             }
             for walk, features in zip(role.walks, role.features, strict=True)
         ]
-    shared = {"direct_sensitivity": model.network.sensitivity[0], "loss": model.loss, "drift": model.population.drift}
+    shared = {"direct_sensitivity": model.network.sensitivity[0], "loss": model.loss}
     return model, {
         "roles": tables,
         "network": shared,

@@ -16,11 +16,11 @@ _ROUNDING = 0.0051
 
 def find_copies(walks: Sequence[Walk]) -> list[tuple[Walk, ...]]:
     """Each set of walks that are one, in the order given."""
+    if len(walks) < 2:
+        return []
     from scipy.cluster.hierarchy import DisjointSet
     from scipy.spatial import KDTree
 
-    if len(walks) < 2:
-        return []
     comparisons = sum(len(walk.strides) for walk in walks) ** 2 / _PROBE_EVERY
     length = min(agreements_needed(_CHANCE, comparisons), FEWEST_STRIDES)
     runs = [sliding_window_view(walk.strides, length) for walk in walks]

@@ -1,4 +1,4 @@
-"""How well the gait model does on gaitndd, in the folder that `titra gait download --raw` writes."""
+"""How well the paper's gait method does on gaitndd, in the folder that `titra gait download --raw` writes."""
 
 import argparse
 import time
@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from titra import gait
-from titra.gait.walks.columns import FEET
 from titra.gait.paper.fitting import r_squared
-from titra.gait.walks.heel_strikes import heel_strikes
 from titra.gait.paper.network import simulate
-from titra.gait.walks.records import Reader
 from titra.gait.paper.search import LONG_RUN
 from titra.gait.paper.training import train
 from titra.gait.paper.weights import untrained
+from titra.gait.walks.columns import FEET
+from titra.gait.walks.heel_strikes import heel_strikes
+from titra.gait.walks.records import Reader
 from titra.parallel import parallel_map
 
 # The database's own right strides are wrong for these two.
@@ -51,7 +51,9 @@ def study(options: argparse.Namespace) -> None:
     print("| Seed | Group | Search | Unadjusted | Random | Later | AR(1) | Unseen: search, unadjusted, AR(1) |")
     for seed in options.seeds:
         start = time.perf_counter()
-        found = gait.run_study(gait.read(options.folder), seed=seed, patients=options.patients).to_dict()
+        found = gait.run_study(
+            gait.read(options.folder), protocol="paper", seed=seed, patients=options.patients
+        ).to_dict()
         for role in found["roles"].values():
             rows = role["methods"]
             errors = " | ".join(
