@@ -79,7 +79,8 @@ class TestFit:
         assert np.corrcoef(table.dopamine, dopamine)[0, 1] > 0.95
         assert np.corrcoef(table.noise, truth[1])[0, 1] > 0.6
         assert ((table.dopamine_low < dopamine) & (dopamine < table.dopamine_high)).mean() >= 0.75
-        assert ((table.pace_low < 1.1) & (table.pace_high > 1.1)).mean() >= 0.75
+        sampling = np.sqrt(NETWORK.variances(*truth, 250)[1])
+        assert np.median(np.log(table.pace_high / table.pace) / sampling) == pytest.approx(1.645, rel=0.2)
 
     def test_it_assumes_no_loss_in_the_patients(self, truth):
         swapped = fit_model(roles_of(walks_at(*truth, 250)[::-1]), {})
@@ -97,9 +98,7 @@ class TestFit:
         assert long["dopamine"] == pytest.approx(fitted, rel=0.03)
         assert long["dopamine_high"] - long["dopamine_low"] < (short["dopamine_high"] - short["dopamine_low"]) / 5
 
-    def test_nothing_in_the_second_halves_reaches_a_forecast(self, truth, monkeypatch):
-        monkeypatch.setattr("titra.gait.pooled.model.DRAWS", 32)
-        monkeypatch.setattr("titra.gait.pooled.held_out.DRAWS", 32)
+    def test_nothing_in_the_second_halves_reaches_a_forecast(self, truth):
         # Bounded, so that both lose no stride and are foretold at one length.
         tails = np.random.default_rng(0).uniform(-1, 1, (2, 2 * EACH, 60))
         first = walks_at(*truth, 60)
