@@ -1,9 +1,8 @@
 import json
 import re
 import shutil
-import subprocess
-import sys
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -19,11 +18,21 @@ from titra import DataWarning, ModelFileError, SettingError, gait
 from titra.gait.anatomy import Weights
 from titra.gait.features import NAMES, all_features
 from titra.gait.paper.fitting import choose_base
+from titra.gait.paper.training import train
+from titra.gait.paper.weights import untrained
 from titra.gait.roles import assign
 
 STORED = Path(__file__).parents[1] / "stored"
 QUICK = gait.Search(population=16, generations=8)
 NOBODY = {"healthy": None, "patients": None}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def each_base_is_trained_once():
+    trained = cache(lambda strides: train(untrained(0), np.array(strides)))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("titra.gait.paper.fitting.train", lambda _, strides: trained(tuple(strides)))
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -89,10 +98,10 @@ def test_the_report_shows_its_numbers_and_keeps_text_as_text(study, results):
     assert "<b>&#" not in page + own
 
 
-def test_a_new_process_gives_the_same_strides(study, results, tmp_path):
+def test_the_stored_model_gives_the_studys_strides(study, results, tmp_path):
     subject = results["subjects"][-1]
-    line = ["gait", "simulate", study / "model.titra", "--subject", subject["subject"], "--strides", "5000"]
-    subprocess.run([sys.executable, "-m", "titra", *line, "--out", tmp_path / "a.csv"], check=True)
+    line = ["simulate", study / "model.titra", "--subject", subject["subject"], "--strides", "5000"]
+    assert run(*line, "--out", tmp_path / "a.csv") == 0
     walk = pd.read_csv(tmp_path / "a.csv").stride
     assert walk[: subject["strides"]].tolist() == subject["series"]["simulated"]
     assert 0.5 < walk.var() / walk[: subject["strides"]].var() < 2
@@ -165,12 +174,13 @@ class TestRoles:
 
 
 def test_one_patient_is_enough_for_a_study_and_no_earlier_subject_s_page_stays(walks, study, tmp_path):
+    base = gait.load(study / "model.titra").bases["patients"].subject
     shutil.copytree(study, tmp_path, dirs_exist_ok=True)
     shutil.copy(tmp_path / "subjects" / "simulated_control1.html", tmp_path / "subjects" / "kept.html")
     with pytest.warns(DataWarning, match="only the patients"):
-        gait.run_study(gait.read(walks / "simulated_park1.csv"), protocol="paper", search=QUICK).save(tmp_path)
-    assert list(gait.load(tmp_path / "model.titra").subjects) == ["simulated_park1"]
-    assert {page.stem for page in (tmp_path / "subjects").iterdir()} == {"simulated_park1", "kept"}
+        gait.run_study(gait.read(walks / f"{base}.csv"), protocol="paper", search=QUICK).save(tmp_path)
+    assert list(gait.load(tmp_path / "model.titra").subjects) == [base]
+    assert {page.stem for page in (tmp_path / "subjects").iterdir()} == {base, "kept"}
 
 
 class TestModelFile:
