@@ -12,16 +12,27 @@ _PERIODS = f"{_IDS} itemid starttime endtime storetime statusdescription"
 _COLUMNS = {
     "icustays": f"{_IDS} intime outtime",
     "admissions": "subject_id hadm_id admittime dischtime deathtime hospital_expire_flag",
-    "patients": "subject_id dob anchor_age anchor_year",
+    "patients": "subject_id dob dod gender anchor_age anchor_year",
     "chartevents": f"{_IDS} itemid charttime storetime value valuenum valueuom warning error",
     "inputevents_cv": f"{_IDS} itemid charttime storetime amount rate rateuom stopped",
-    "inputevents_mv": f"{_PERIODS} rate rateuom",
+    "inputevents_mv": f"{_PERIODS} rate rateuom amount amountuom",
     "procedureevents_mv": _PERIODS,
+}
+# Written only if they have rows.
+_OPTIONAL = {
+    "labevents": "subject_id hadm_id itemid charttime storetime value valuenum valueuom",
+    "outputevents": f"{_IDS} itemid charttime storetime value valueuom",
+    "prescriptions": "subject_id hadm_id startdate starttime drug_type drug route",
+    "microbiologyevents": "subject_id hadm_id chartdate charttime spec_type_desc",
 }
 
 
 def at(hours):
     return None if hours is None else (START + pd.Timedelta(seconds=round(3600 * hours))).isoformat(" ")
+
+
+def by_hour(table):
+    return table.set_index(((table.time - START) / pd.Timedelta(hours=1)).round(3).to_numpy())
 
 
 class Release:
@@ -61,8 +72,16 @@ class Release:
     def infusion(self, start, end, rate, **more):
         return self.procedure(222168, start, end, "inputevents_mv", **{"rate": rate, "rateuom": "mcg/kg/min"} | more)
 
+    def lab(self, item, hour, value, stored="at once", **more):
+        times = {"charttime": at(hour), "storetime": at(hour if stored == "at once" else stored)}
+        return self.add("labevents", itemid=item, value=value, valuenum=value, **times, **more)
+
+    def given(self, item, start, end, **more):
+        return self.procedure(item, start, end, "inputevents_mv", **{"storetime": at(start)} | more)
+
     def frames(self):
-        frames = {name: pd.DataFrame(self.rows[name], columns=it.split()) for name, it in _COLUMNS.items()}
+        columns = _COLUMNS | {name: it for name, it in _OPTIONAL.items() if self.rows[name]}
+        frames = {name: pd.DataFrame(self.rows[name], columns=it.split()) for name, it in columns.items()}
         if self.version == 3:
             return frames
         del frames["inputevents_cv"], frames["chartevents"]["error"]
@@ -79,5 +98,4 @@ class Release:
 
     def table(self, **settings):
         """By hour."""
-        table = self.extract(**settings).table.astype({"action": str})
-        return table.set_index(((table.time - START) / pd.Timedelta(hours=1)).round(3).to_numpy())
+        return by_hour(self.extract(**settings).table.astype({"action": str}))

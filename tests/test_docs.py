@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
+from own import ward
 from tables import observed
 from titra.cli import app, main
 from titra.synthetic import Dosing
@@ -20,8 +21,12 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_run(page, tmp_path, monkeypatch, real_data):
     monkeypatch.chdir(tmp_path)
+    if page.name == "tutorial.md":
+        Path("mimic-iv-demo").symlink_to(real_data("mimic-iv-demo"))
+    if page.name == "recipes.md":
+        ward(Path("ward"))
     for seed, name in enumerate(["stays.csv", "new_stays.csv"]):
         observed(Dosing().log(300, seed)).to_csv(name, index=False)
     names = {}

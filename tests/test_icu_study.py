@@ -14,9 +14,8 @@ from titra import icu
 from titra.cli import main
 from titra.icu import simulation, simulator
 from titra.icu.agreement import Agreement, steps_to_reach
-from titra.icu.measurements import latest_known
-from titra.icu.reward import RANGES, Reward
 from titra.icu.truth import advice_of, true_returns
+from titra.recipes.weaning import RANGES, Reward
 
 QUICK = "--step 240 --steps 300 --seeds 2 --sweep 0.5"
 NORMAL = {"heart_rate": 80, "respiration_rate": 17, "spo2": 100, "mean_bp": 85, "ph": 7.4, "peep": 5, "fio2": 40}
@@ -44,15 +43,6 @@ def study(release, tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
     assert run(f"icu study {release} {QUICK} --out {folder}") == 0
     return folder
-
-
-@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 5), st.integers(0, 2)), max_size=12))
-def test_the_newest_stored_record_is_found(rows):
-    rows = sorted((time + wait, time, rule) for time, wait, rule in rows)
-    known, time, rule = np.array(rows, int).reshape(-1, 3).T
-    stored = ([at for at in range(len(rows)) if known[at] <= now] for now in range(16))
-    expected = [max(each, key=lambda at: (time[at], -rule[at], at), default=-1) for each in stored]
-    assert latest_known(time, known, rule, np.arange(16)).tolist() == expected
 
 
 def test_the_reward_by_hand():

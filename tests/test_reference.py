@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 PAGE = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
-PACKAGES = ["titra", *(f"titra.{name}" for name in ("epilepsy", "icu", "gait", "forest", "synthetic"))]
+PACKAGES = ["titra", *(f"titra.{name}" for name in ("epilepsy", "icu", "gait", "recipes", "forest", "synthetic"))]
 
 
 @pytest.mark.parametrize("package", PACKAGES)

@@ -6,6 +6,7 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
+from itertools import islice
 from threading import Event, Lock, get_ident
 from typing import Any, TypeAlias, TypeVar
 
@@ -77,6 +78,19 @@ def workers(jobs: int | None) -> Iterator[None]:
 def threads() -> int:
     """The number in force, for a library that runs its own."""
     return _jobs.get()
+
+
+def ahead(parts: Iterator[Item]) -> Iterator[Item]:
+    """The same parts, each made on another thread while the one before is in use."""
+    if threads() == 1:
+        yield from parts
+        return
+    context = copy_context()
+    with ThreadPoolExecutor(1) as maker:
+        coming = maker.submit(context.run, lambda: list(islice(parts, 1)))
+        while made := coming.result():
+            coming = maker.submit(context.run, lambda: list(islice(parts, 1)))
+            yield made[0]
 
 
 def stop_if_interrupted() -> None:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from titra.data.names import listing
 from titra.data.provenance import Checksums, Provenance, Roles, Rule, write_built
 from titra.errors import TableError
-from titra.parallel import workers
+from titra.parallel import ahead, workers
 from titra.progress import show_progress, stage
 from titra.recipes.episodes import Episodes
 from titra.recipes.fields import DAY, in_words
@@ -134,7 +134,8 @@ def build_into(out: Path, recipe: PathLike, data: Path, include: Sequence[Path],
     """The same, written a batch at a time, so that memory does not follow the table."""
     with Building.of(_loaded(recipe, include, step), data) as building:
         episodes, checksums = building.episodes(), Checksums()
-        return write_built(out, building.tables(episodes, checksums), lambda: building.provenance(episodes, checksums))
+        tables = ahead(building.tables(episodes, checksums))
+        return write_built(out, tables, lambda: building.provenance(episodes, checksums))
 
 
 def _loaded(recipe: PathLike, include: PathLike | Sequence[PathLike], step: str | None) -> Recipe:
@@ -177,7 +178,7 @@ class Building:
 
     def batches(self) -> Iterator[Batch]:
         with stage("Building the episodes", self.store.stays["batch"].nunique()) as advance:
-            for batch in self.store.batches(self.source, [it.concept for it in self.concepts if it.records]):
+            for batch in ahead(self.store.batches(self.source, [it.concept for it in self.concepts if it.records])):
                 yield batch
                 advance()
         if count := self.store.unweighed:

@@ -43,13 +43,14 @@ class Chart:
         self.recipe, self.batch = recipe, batch
         self._concepts, self._formulas = recipe.scope.used, recipe.scope.compiled
         self._courses: dict[tuple[str, bool], Courses] = {}
+        self._checked: dict[str, tuple[Floats, Flags]] = {}
 
     @cached_property
-    def checks(self) -> Moments:
+    def checks(self) -> Integers:
         """The moments at which eligibility is checked. A summary of a formula is over its values at these."""
         start, every = self.batch.start, self.recipe.check
         count, stay = ranges(0 * start, -((start - self.batch.end) // every))
-        return Moments.as_known(start[stay] + every * count)
+        return start[stay] + every * count
 
     @cached_property
     def periods(self) -> Periods:
@@ -135,7 +136,9 @@ class Chart:
             window = Window(moments.time - lasts, moments.time, closed_start=True)
             return self._of_derived(concept, function, window, moments)
         records = self._records(concept)
-        place, age = records.newest(moments.time, moments.cut)
+        if concept.name not in moments.memo:
+            moments.memo[concept.name] = records.newest(moments.time, moments.cut)
+        place, age = moments.memo[concept.name]
         if function == "since":
             return np.where(age <= lasts, age / HOUR, np.nan)
         value = np.append(records.value, np.nan)[place]
@@ -147,9 +150,9 @@ class Chart:
         return np.where((end > -STRETCH) & ~np.isnan(age), value * (moments.time < end), fresh)
 
     def _ventilated(self, function: str, window: Window, moments: Moments) -> Floats:
-        if "signs" not in moments.memo:
-            moments.memo["signs"] = self._signs.at(moments.time, moments.cut)
-        on, total = moments.memo["signs"]
+        if Signs not in moments.memo:
+            moments.memo[Signs] = self._signs.at(moments.time, moments.cut)
+        on, total = moments.memo[Signs]
         if function == "last":
             return on.astype(float)
         if (window.end != moments.time).any():
@@ -183,7 +186,8 @@ class Chart:
             return np.nan_to_num(self._of_points(concept, function, window, moments))
         if concept.kind == kinds.DERIVED:
             return self._of_derived(concept, function, window, moments)
-        records, spread = self._records(concept), np.zeros(len(moments))
+        records = self._series(concept, window, moments) if concept.kind == kinds.FORMULA else self._records(concept)
+        spread = np.zeros(len(moments))
         if concept.kind == kinds.AMOUNT and function == "sum":
             # An amount that ran for a while is shared among the windows by time.
             ran, records = records.part(records.until > records.time), records.part(records.until == records.time)
@@ -236,10 +240,21 @@ class Chart:
         kept = ~np.isnan(value) & (holds(self.before(formulas["when"], inner)) if "when" in formulas else True)
         return owner[kept], time[kept], value[kept]
 
+    def _series(self, concept: Concept, window: Window, moments: Moments) -> Records:
+        """A formula's values at the checks. Each is worked out when a window first needs it."""
+        checks = self.checks
+        values, done = self._checked.setdefault(
+            concept.name, (np.full(len(checks), np.nan), np.zeros(len(checks), bool))
+        )
+        low, high = window._replace(end=np.minimum(window.end, moments.cut)).among(checks)
+        needed = np.cumsum(
+            np.bincount(low, minlength=len(checks) + 1) - np.bincount(np.maximum(low, high), minlength=len(checks) + 1)
+        )
+        if (new := (needed[:-1] > 0) & ~done).any():
+            values[new], done[new] = numbers(self.term(Term(NOW, concept.name), Moments.as_known(checks[new]))), True
+        return Records.of_points(checks, values).part(~np.isnan(values))
+
     def _records(self, concept: Concept) -> Records:
-        if concept.kind == kinds.FORMULA:
-            values = numbers(self.term(Term(NOW, concept.name), self.checks))
-            return Records.of_points(self.checks.time, values).part(~np.isnan(values))
         if concept.kind == kinds.LANDMARK:
             time = self.batch.moment(concept.name)
             return Records.of_points(time, np.ones(len(time))).part(time < self.batch.start + NEVER)

@@ -18,6 +18,7 @@ from titra.recipes.scope import COLUMN, FINAL
 from titra.recipes.timeline import NEVER, Batch, Moments, ranges, stay_of
 
 _LOST_AT_ONCE = "Not censored at the first decision"
+_FIRST_CHECKS = 12
 # Enough for any measurement, and short in a CSV file.
 _DECIMALS = 6
 
@@ -53,15 +54,21 @@ class Episodes:
 
     def entries(self, chart: Chart) -> tuple[Integers, Integers]:
         """The stays that meet every rule at one check, and the first such check of each."""
-        checks, left = chart.checks, len(chart.batch.stays)
-        met, stay = np.ones(len(checks), bool), stay_of(checks.time)
-        first = np.flatnonzero(np.diff(stay, prepend=-1))
-        for rule, condition in self.recipe.cohort.items():
-            met &= holds(chart.before(condition, checks))
-            first = np.flatnonzero(met)[np.flatnonzero(np.diff(stay[met], prepend=-1))]
-            self.removed[rule] += left - len(first)
-            left = len(first)
-        return stay[first], checks.time[first]
+        start, checks = chart.batch.start, chart.checks
+        entry, passed, reach = start + NEVER, np.zeros(len(start), int), _FIRST_CHECKS * self.recipe.check
+        # Most stays enter early, so the later checks are made only for those that are still waiting.
+        while len(checks):
+            due = checks - start[stay_of(checks)] < reach
+            met = checks[due]
+            for count, condition in enumerate(self.recipe.cohort.values(), 1):
+                met = met[holds(chart.before(condition, Moments.as_known(met)))]
+                passed[stay_of(met)] = np.maximum(passed[stay_of(met)], count)
+            np.minimum.at(entry, stay_of(met), met)
+            checks, reach = checks[~due & (entry == start + NEVER)[stay_of(checks)]], 4 * reach
+        for count, rule in enumerate(self.recipe.cohort):
+            self.removed[rule] += int(np.sum(passed == count))
+        stays = np.flatnonzero(entry < start + NEVER)
+        return stays, entry[stays]
 
     def table(self, batch: Batch) -> pa.Table:
         recipe, chart = self.recipe, self.chart(batch)

@@ -124,7 +124,9 @@ def _read_by(found: pd.DataFrame, matches: Sequence[coded.Match], rules: Rules) 
 
 def _of_mimic(connection: duckdb.DuckDBPyConnection, found: release.Release, rules: Rules) -> Iterator[pd.DataFrame]:
     dictionaries = (found.chunks(it, "itemid label") for it in ("d_items", "d_labitems") if it in found.paths)
-    labels = {str(row["itemid"]): row["label"] for chunks in dictionaries for it in chunks for row in it.to_pylist()}
+    labels = {
+        str(int(row["itemid"])): row["label"] for chunks in dictionaries for it in chunks for row in it.to_pylist()
+    }
     for place, tables in release.PLACES[found.name].items():
         own = [(at, reading.keys) for at, (_, reading) in enumerate(rules) if reading.place == place]
         for table in (it for it in tables if it in found.paths):

@@ -15,13 +15,13 @@ from titra.arrays import Flags, Floats, Integers
 from titra.recipes import kernels
 from titra.recipes.fields import EVER
 
-STRETCH = 4 * EVER
+STRETCH = 1 << 32
 # Later than any record of a stay, counted from its start.
 NEVER = 2 * EVER
 
 
 def stay_of(time: Integers) -> Integers:
-    return (time + EVER) // STRETCH
+    return (time + EVER) >> 32
 
 
 def ranges(low: Integers, high: Integers) -> tuple[Integers, Integers]:
@@ -98,8 +98,8 @@ class Records(NamedTuple):
     def newest(self, time: Integers, cut: Integers) -> tuple[Integers, Floats]:
         """The place of the newest record that was known, and its age in seconds: NaN where the stay has none."""
         at = kernels.newest(self.known, np.searchsorted(self.time, time, "right"), cut)
-        taken = np.append(self.time, -STRETCH)[at]
-        return at, np.where(stay_of(taken) == stay_of(time), time - taken, np.nan)
+        age = time - np.append(self.time, -STRETCH)[at]
+        return at, np.where(age < NEVER, age, np.nan)
 
 
 NOTHING = Records.of_points(np.zeros(0, np.int64), np.zeros(0))

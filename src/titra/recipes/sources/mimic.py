@@ -29,7 +29,7 @@ _ALWAYS_CHARTED = 211, 220045
 
 
 def _seconds(column: str) -> str:
-    return f"epoch_ms({column}::TIMESTAMP) // 1000"
+    return f"epoch_us({column}::TIMESTAMP) // 1000000"
 
 
 _CHARTED, _STARTED, _ENDED, _STORED = map(_seconds, ("charttime", "starttime", "endtime", "storetime"))
@@ -59,8 +59,8 @@ class Layout(NamedTuple):
         return self.columns.split()[1]
 
 
-_GIVEN = "lower(trim(statusdescription::VARCHAR)) IS DISTINCT FROM 'rewritten'"
-_STOPPED = "coalesce(lower(trim(stopped::VARCHAR)) IN ('stopped', 'd/c''d'), false)"
+_GIVEN = "coalesce(statusdescription::VARCHAR NOT ILIKE 'rewritten%', true)"
+_STOPPED = "coalesce(stopped::VARCHAR ILIKE 'stopped%' OR stopped::VARCHAR ILIKE 'd/c%', false)"
 _VALUED = Layout(
     "stay_id itemid charttime storetime? value valuenum valueuom? error?",
     _CHARTED,

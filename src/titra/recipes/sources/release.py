@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from isal import igzip_threaded, isal_zlib
@@ -20,7 +19,7 @@ from pyarrow import csv as arrow_csv
 from titra.arrays import Flags
 from titra.data.names import listing, name_key
 from titra.errors import TableError
-from titra.parallel import threads
+from titra.parallel import ahead, threads
 from titra.progress import stage
 from titra.recipes.sources import sieve
 
@@ -80,6 +79,7 @@ def _reading(path: Path) -> Iterator[None]:
     except (*_DAMAGE, isal_zlib.IsalError) as error:
         # Arrow would show the row, which is a patient's.
         cause = re.sub(r"(?s)(Row #\d+: )?(Expected \d+ columns, got \d+).*", r"\2", str(error))
+        cause = re.sub(r"In CSV column #(\d+): (Row #\d+: )?", lambda it: f"column {int(it[1]) + 1}: ", cause)
         raise TableError(f"{path} cannot be read ({cause[:300]}). {REMEDY}") from error
 
 
@@ -131,9 +131,16 @@ class Release:
                 parts = _parquet(path, [written[at] for at in place.values()])
             else:
                 parts = _delimited(path, len(written), place, wanted)
-            for part in parts:
+            for part in ahead(parts):
                 found = dict(zip(place, part.columns, strict=True))
                 yield pa.table({name: found.get(name, pa.nulls(len(part), pa.string())) for name in names})
+
+
+def _type_of(column: str) -> pa.DataType:
+    """Ids are read as real numbers, since a table that passed through pandas writes them as 220045.0."""
+    if re.fullmatch(r".*(time|date)|do[bd]", column):
+        return pa.timestamp("us")
+    return pa.float64() if re.fullmatch(r".*id|valuenum|rate|amount|(is)?error", column) else pa.string()
 
 
 def _parquet(path: Path, columns: list[str]) -> Iterator[pa.Table]:
@@ -154,7 +161,7 @@ def _delimited(path: Path, width: int, place: Mapping[str, int], wanted: Wanted 
             arrow_csv.ParseOptions(newlines_in_values=True),
             arrow_csv.ConvertOptions(
                 include_columns=chosen,
-                column_types=dict.fromkeys(chosen, pa.string()),
+                column_types=dict(zip(chosen, map(_type_of, place), strict=True)),
                 null_values=["", "NA", "NULL"],
                 strings_can_be_null=True,
             ),
@@ -166,12 +173,12 @@ def _delimited(path: Path, width: int, place: Mapping[str, int], wanted: Wanted 
     )
     with file:
         file.readline()
-        pieces: list[bytes] = []
+        pieces, size = list[bytes](), 0
         for block in sieve.blocks(file, width):
             pieces.append(block.rows(is_wanted(block)) if wanted and block.ends is not None else block.text.tobytes())
-            if sum(map(len, pieces)) > _CHUNK:
+            if (size := size + len(pieces[-1])) > _CHUNK:
                 yield parsed(pieces)
-                pieces = []
+                pieces, size = [], 0
         yield parsed(pieces)
 
 
@@ -189,5 +196,6 @@ class _Sifter:
         if self._wanted and self._wanted.witness:
             key = block.whole_numbers(self._place[self._wanted.witness])
             rated = block.whole_numbers(self._place["rate"]) != sieve.NO_NUMBER if "rate" in self._place else 0
-            chosen |= (key == sieve.UNCLEAR) | ~pd.Index(2 * key + rated).duplicated()
+            chosen[np.unique(2 * key + rated, return_index=True)[1]] = True
+            chosen |= key == sieve.UNCLEAR
         return chosen

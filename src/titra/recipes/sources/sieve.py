@@ -17,7 +17,8 @@ from numba.extending import intrinsic
 from titra.arrays import Array, Flags, Integers
 from titra.forest.compiling import kernel
 
-BLOCK = 1 << 22
+# Small enough to stay in the processor's cache between the passes.
+BLOCK = 1 << 19
 NO_NUMBER, UNCLEAR = -1, -2
 
 _WIDTH = 64
@@ -39,6 +40,11 @@ def _places(typing: Any, text: Any, offset: Any, byte: Any) -> Any:
     return types.int64(text, types.intp, types.uint8), emit
 
 
+@intrinsic
+def _ones(typing: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
 @kernel()
 def _find_ends(text: Array, size: int, columns: int, ends: Array) -> int:
     """Fill `ends` with where each cell ends. Returns the whole rows, or -1 if one has another number of cells."""
@@ -52,13 +58,15 @@ def _find_ends(text: Array, size: int, columns: int, ends: Array) -> int:
         quoted = inside >> 63
         lines = _places(text, offset, _LINE) & ~inside
         marks = (_places(text, offset, _COMMA) & ~inside) | lines
-        while marks:
-            ends[np.uint64(count)] = offset + trailing_zeros(marks)
-            count, marks = count + 1, marks & (marks - 1)
-        while lines:
-            rows, lines = rows + 1, lines & (lines - 1)
+        filled, count, rows = count, count + _ones(marks), rows + _ones(lines)
+        # Sixteen at a time, whether or not there are so many, which spares the processor a guess at each.
+        while filled < count:
+            for step in range(16):
+                ends[np.uint64(filled + step)] = offset + trailing_zeros(marks)
+                marks &= marks - 1
+            filled += 16
     for row in range(1, rows + 1):
-        if row * columns > count or text[ends[row * columns - 1]] != _LINE:
+        if row * columns > count or text[np.uint64(ends[np.uint64(row * columns - 1)])] != _LINE:
             return -1
     return rows
 
@@ -71,11 +79,12 @@ def _whole_numbers(text: Array, ends: Array, columns: int, column: int) -> Integ
         first, stop = ends[cell - 1] + 1 if cell else 0, ends[cell]
         number = NO_NUMBER
         for at in range(first, stop):
-            if _ZERO <= text[at] <= _NINE and at < first + 18:
-                number = 10 * max(number, 0) + text[at] - _ZERO
-            elif text[at] != _QUOTE and text[at] != _RETURN:
+            byte = np.int64(text[np.uint64(at)])
+            if _ZERO <= byte <= _NINE and at < first + 18:
+                number = 10 * max(number, 0) + byte - _ZERO
+            elif byte != _QUOTE and byte != _RETURN:
                 # NA and NULL are no number. Anything else is for the parser to judge.
-                number = NO_NUMBER if text[at] == _CAPITAL_N else UNCLEAR
+                number = NO_NUMBER if byte == _CAPITAL_N else UNCLEAR
                 break
         found[row] = number
     return found

@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -17,6 +16,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from titra.arrays import Flags
 from titra.atomic import cleaning_up
 from titra.data.provenance import Rule
 from titra.errors import DataWarning
@@ -32,6 +32,7 @@ from titra.recipes.timeline import NOTHING, STRETCH, Batch, Records
 FAR = 10**9
 USUAL_WEIGHT = 80
 
+_BITS = 31
 _MEMORY = "1GB"
 # Ventilation may begin before the ICU, and results come from the ward.
 _LOOK_BACK = 7 * DAY
@@ -115,8 +116,10 @@ class Store:
         return ", ".join(["-1", *(str(at) for at, (concept, _) in enumerate(self.rules) if concept.name == name)])
 
     def admit(self, stays: pd.DataFrame, label: str) -> None:
-        """`stays` has `key`, `episode`, `patient`, `admitted`, `closed` and the facts. In seconds after admission it has
-        `length`, `death`, `hospital_death` and `hospital_discharge`."""
+        """`stays` has `key`, `episode`, `patient`, `admitted`, `closed` and the facts.
+
+        In seconds after admission it has `length`, `death`, `hospital_death` and `hospital_discharge`.
+        """
         whole = (stays["length"] > 0) & (stays["length"] < FAR)
         self.flow = [
             Rule(label, 0, len(stays)),
@@ -133,6 +136,9 @@ class Store:
         moments = stays["length"].to_numpy() / min(self.recipe.step, self.recipe.check, HOUR) + 1
         stays["batch"] = pd.factorize((np.cumsum(moments) - moments) // _MOMENTS_AT_ONCE)[0]
         shared = stays[["key", "patient", "admitted", "length", "before", "batch"]].assign(place=stays.index)
+        # Records are sorted by batch, concept, stay and time, as one number. This is the first concept's rank.
+        first, size = (shared.groupby("batch")["place"].transform(it) for it in ("min", "size"))
+        shared = shared.assign(rank=first * (len(self.concepts) - 1) + shared["place"], size=size)
         self.create("stays", pa.Table.from_pandas(shared, preserve_index=False))
 
     def insert(self, events: str, *, by: str) -> None:
@@ -154,8 +160,8 @@ class Store:
                     AND NOT ({by == "patient"} AND of_a_stay AND coalesce(time <= before, false))
             )
             SELECT place, rule, least(time, {FAR}), least(if(when_over, known_until, known), {FAR}),
-                greatest(least(until, {FAR}), -{FAR}), greatest(least(known_until, {FAR}), -{FAR}), number,
-                if(labelled, coalesce(trim(label), ''), '')
+                greatest(least(until, {FAR}), -{FAR}), greatest(least(known_until, {FAR}), -{FAR}),
+                if(numeric, number, 1), if(labelled, coalesce(label, ''), '')
             FROM timed""",
             patterns,
         )
@@ -165,33 +171,30 @@ class Store:
         # Otherwise DuckDB streams even a sorted result out of order.
         self.database.execute("SET preserve_insertion_order = true")
         reader = self.database.sql(
-            f"""SELECT batch * {len(self.concepts)} + code AS part, place * {STRETCH} + time AS moment, known - time,
-                    until - time, known_until - time, round((number * scale + shift) * factor, 9) AS value,
-                    rule AS series, per_kg
-                FROM records JOIN forms USING (rule, unit) JOIN (SELECT place, batch FROM stays) USING (place)
-                WHERE until >= time AND {VALID} ORDER BY part, moment, rule DESC, known, value, until"""
+            f"""SELECT ((rank + code * size) << {_BITS}) + time + {FAR} AS key, known, until, known_until,
+                    (number * scale + shift) * factor, rule, per_kg
+                FROM records JOIN forms USING (rule, unit) JOIN (SELECT place, rank, size FROM stays) USING (place)
+                WHERE until >= time AND {VALID} ORDER BY key"""
         ).to_arrow_reader(1 << 18)
         charted = source.name == "MIMIC-III" or (source.name != "MIMIC-IV" and "ventilation" not in found)
         chunks, waiting = iter(reader), [reader.schema.empty_table()]
-        for batch, stays in self.stays.groupby("batch"):
-            parts = (batch + np.linspace(0, 1, len(self.concepts) + 1)) * len(self.concepts)
-            while not (len(waiting[-1]) and waiting[-1][0][-1].as_py() >= parts[-1]) and (chunk := next(chunks, None)):
+        for _, stays in self.stays.groupby("batch"):
+            ranks = stays.index[0] * len(self.concepts) + len(stays) * np.arange(len(self.concepts) + 1)
+            while not (len(waiting[-1]) and waiting[-1][0][-1].as_py() >> _BITS >= ranks[-1]):
+                if (chunk := next(chunks, None)) is None:
+                    break
                 waiting.append(pa.table(chunk))
             table = pa.concat_tables(waiting)
-            edges = np.searchsorted(table[0].to_numpy(), parts.round())
+            edges = np.searchsorted(table[0].to_numpy(), ranks << _BITS)
             waiting = [table[edges[-1] :]]
-            _, time, *waits, value, series, per_kg = (column.to_numpy() for column in table[: edges[-1]].columns)
-            time = time - stays.index[0] * STRETCH
-            every = Records(
-                time, time + waits[0], time + waits[1], time + waits[2], value.copy(), series.astype(np.int64)
-            )
-            records = {name: every.part(slice(*it)) for name, it in zip(self.concepts, pairwise(edges), strict=True)}
-            for name, (first, stop) in zip(self.concepts, pairwise(edges), strict=True):
-                if per_kg[first:stop].any():
-                    records[name] = self._per_kg(records[name], per_kg[first:stop], records.get("weight", NOTHING))
+            parts = {
+                name: _records(table[edges[at] : edges[at + 1]], ranks[at]) for at, name in enumerate(self.concepts)
+            }
+            weights = parts["weight"][0] if "weight" in parts else NOTHING
+            records = {name: self._per_kg(*it, weights) if it[1].any() else it[0] for name, it in parts.items()}
             yield Batch(stays.reset_index(drop=True), records, source.absent, charted, source.name == "MIMIC-III")
 
-    def _per_kg(self, records: Records, chosen: Any, weights: Records) -> Records:
+    def _per_kg(self, records: Records, chosen: Flags, weights: Records) -> Records:
         """By the newest weight on record when the rate was stored."""
         place, age = weights.newest(records.known, records.known)
         unit = units.conversion(self.concepts["weight"].unit or "kg", "kg", {}) or units.Conversion()
@@ -216,6 +219,7 @@ class Store:
         low, high = reading.range if reading.range and selects else (-1e300, 1e300)
         return {
             "rule": at,
+            "numeric": concept.kind in kinds.NUMERIC,
             "needs_number": concept.kind in kinds.NUMERIC or bool(selects),
             "low": max(low, -1e300),
             "high": min(high, 1e300),
@@ -242,8 +246,20 @@ class Store:
         return " ".join(f"WHEN {rule} THEN {' AND '.join(own)}" for rule, own in tests.items()), patterns
 
 
+def _records(rows: pa.Table, first_rank: int) -> tuple[Records, Flags]:
+    """One concept's, and which of them are still to be divided by the weight."""
+    key, known, until, known_until, value, rule, per_kg = (column.to_numpy() for column in rows.columns)
+    start, order = ((key >> _BITS) - first_rank) * STRETCH, np.arange(len(key))
+    # Among those of one time, the earlier reading comes last, and then the later correction.
+    same = np.diff(key) == 0
+    tied = np.flatnonzero(np.append(same, False) | np.append(False, same))[: len(key)]
+    order[tied] = tied[np.lexsort((until[tied], value[tied], known[tied], -rule[tied], key[tied]))]
+    times = (start + it for it in ((key & (1 << _BITS) - 1) - FAR, known, until, known_until))
+    return Records._make([*times, value.round(9), rule.astype(np.int64)]).part(order), per_kg[order]
+
+
 # Of `records` joined with `forms`.
-VALID = "(per_kg OR round(number * scale + shift, 9) BETWEEN low AND high)"
+VALID = "(per_kg OR number * scale + shift BETWEEN low - 1e-9 AND high + 1e-9)"
 
 
 def valid_range(concept: Concept, reading: Reading) -> tuple[float, float]:

@@ -47,7 +47,6 @@ def settle(store: Store, source: Source) -> list[Tally]:
         else:
             strange[concept.name][unit] += count
     store.create("forms", pa.Table.from_pylist(forms, _FORMS))
-    store.database.execute(f"UPDATE records SET number = 1 WHERE rule IN ({_without_values(store)})")
     counts = store.database.sql(
         f"""SELECT code, count(*) FILTER (until >= time AND {VALID}), count(*) FILTER (until < time),
                 count(*) FILTER (until >= time AND NOT {VALID}) FROM records JOIN forms USING (rule, unit) GROUP BY 1"""
@@ -56,7 +55,8 @@ def settle(store: Store, source: Source) -> list[Tally]:
     for name, concept in store.concepts.items():
         _check_units(store, source, concept, seen[name], strange[name])
     for code, kept, backward, outside in sorted(counts):
-        valid[name := list(store.concepts)[code]], concept = kept, store.concepts[name]
+        name, concept = list(store.concepts.items())[code]
+        valid[name] = kept
         if backward:
             store.warn(f"{backward:,} records of {name!r} end before they start, and are left out.")
         if outside >= max(_FEWEST, _SUSPECT * (kept + outside)) or not (kept or backward):
@@ -67,10 +67,6 @@ def settle(store: Store, source: Source) -> list[Tally]:
             )
     _check_found(store, source, valid)
     return [_tally(it, valid, seen) for it in store.recipe.scope.used.values() if _is_listed(it)]
-
-
-def _without_values(store: Store) -> str:
-    return ", ".join(["-1", *(str(at) for at, (it, _) in enumerate(store.rules) if it.kind not in kinds.NUMERIC)])
 
 
 def _form(concept: Concept, reading: Reading, label: str) -> dict[str, Any] | None:

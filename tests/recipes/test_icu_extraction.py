@@ -46,9 +46,9 @@ def test_the_flow_counts_what_each_rule_removed(either):
     either.stay().stay(hours=None).stay(dob="2133-01-01 00:00:00", anchor_age=17).stay(ventilated=[(0, 23)])
     either.stay(ventilated=[]).chart(226732, 1, "Nasal cannula").chart(467, 30, "Nasal Cannula")
     either.stay(died=50).stay(ventilated=[(0, 12), (30, 43)])
-    assert [rule.removed for rule in either.extract().flow] == [0, 1, 1, 1, 1, 0]
+    assert [rule.removed for rule in either.extract().flow] == [0, 1, 1, 1, 1]
     paper = either.extract(protocol="paper")
-    assert (paper.flow[-1], paper.stays.index.tolist()) == (("Died in hospital", 1, 2), [201, 207])
+    assert (paper.flow[-1], paper.stays.index.tolist()) == (("Alive at hospital discharge", 1, 2), [201, 207])
     assert either.extract().stays.group.tolist() == ["expert", "single", "multiple"]
 
 
@@ -410,7 +410,7 @@ def test_a_table_cut_at_the_end_of_a_line_is_named(three, name):
 
 
 def test_an_empty_cohort_says_which_rule_emptied_it(either):
-    with pytest.raises(titra.TableError, match=r"cohort is empty.*under 24 hours: 1"):
+    with pytest.raises(titra.TableError, match=r"cohort is empty.*for 24 hours.* removed 1"):
         either.stay(ventilated=[(0, 10)]).extract()
 
 
