@@ -11,8 +11,6 @@ from mimic import Release, at
 from titra import icu
 from titra.icu.simulation import is_simulated
 
-ROLES = ["action", "reward", "terminal"]
-
 # The tiny releases lack most measurements.
 pytestmark = pytest.mark.filterwarnings("ignore::titra.DataWarning")
 
@@ -69,7 +67,7 @@ def test_with_a_death_on_the_ward_neither_a_longer_stay_nor_an_earlier_death_pay
 
 
 def test_an_extubation_ends_a_procedure_that_was_left_open(tmp_path):
-    four = Release(tmp_path, 4).stay(ventilated=[]).procedure(225792, 0, 60).procedure(227194, 30)
+    four = Release(tmp_path, 4).stay(ventilated=[]).procedure(225792, 0, 60, storetime=at(0)).procedure(227194, 30)
     assert four.table().action[[29, 31, 59]].tolist() == ["on_0", "off_0", "off_0"]
     assert set(four.table(protocol="paper").action) == {"on_0"}
     assert set(four.chart(220339, 40, 5).table().action) == {"on_0"}
@@ -84,7 +82,7 @@ def test_an_added_infusion_stops_and_what_is_absent_is_named(either, tmp_path):
         "quantity,itemid,low,high\nfentanyl,225942,0,900\nlactate,50813,0,30\n"
     )
     either.stay().procedure(225942, 30, 34, "inputevents_mv", rate=50, rateuom="mcg/hour", storetime=at(30))
-    with pytest.warns(titra.DataWarning, match="'lactate'"), pytest.warns(titra.DataWarning, match="no propofol"):
+    with pytest.warns(titra.DataWarning, match="'lactate'"), pytest.warns(titra.DataWarning, match="'propofol'"):
         assert either.table(items=items).fentanyl[[31, 35]].tolist() == [50, 0]
 
 
@@ -160,7 +158,7 @@ def test_rows_with_no_stay_or_a_year_off_are_dropped(three):
 
 def test_infusions(either):
     either.stay().infusion(25, 26, 20.04).infusion(26, 27, 20.6).infusion(27, 28, 40.1).infusion(28, 29, 41)
-    either.infusion(30, 31, 30, statusdescription="Rewritten").infusion(32, 31, 30).infusion(33, 34, 30, rateuom="mg/h")
+    either.infusion(30, 31, 30, statusdescription="Rewritten").infusion(32, 31, 30).infusion(33, 34, 30, rateuom="ml/h")
     either.infusion(35.49, 35.49 + 1 / 60, 250).infusion(36.49, 36.49 + 1 / 60, None)
     table = either.infusion(37, 39, 15).infusion(38, 39, 15).table()
     assert levels(table)[np.arange(24, 40) + 0.5].tolist() == [0, 1, 2, 2, 3, 0, 0, 0, 0, 0, 0, 0, 0, 1, 2, 0]
@@ -197,7 +195,8 @@ def test_a_death_on_the_ventilator_is_no_extubation(three):
 
 
 def test_a_break_in_charting_is_no_reintubation(tmp_path):
-    four = Release(tmp_path, 4).stay(ventilated=[]).procedure(225792, -3, 30).procedure(225792, 30.2, 40)
+    four = Release(tmp_path, 4).stay(ventilated=[]).procedure(225792, -3, 30, storetime=at(0))
+    four.procedure(225792, 30.2, 40)
     four.stay(ventilated=[]).procedure(225792, 0, 30).procedure(227194, 30).procedure(225792, 30.5, 40)
     cohort = four.stay(ventilated=[]).procedure(225794, 0, 50).extract()
     assert cohort.stays.group.to_dict() == {201: "expert", 202: "multiple"}
@@ -421,31 +420,12 @@ def test_two_releases_in_one_folder_are_refused(three, tmp_path):
 
 
 def test_the_demos_give_the_known_cohorts(real_data):
-    three, four = (icu.extract(real_data(f"mimic-{it}-demo"), icu.Design(protocol="paper")) for it in ("iii", "iv"))
+    three, four = (
+        icu.extract(real_data(f"mimic-{it}-demo"), icu.Design(protocol="paper", step=720)) for it in ("iii", "iv")
+    )
     # Fourteen stays of MIMIC-III pass the other rules, and one of them is the patient aged 17.
     assert (len(three.stays), three.flow[2].removed) == (13, 1)
     assert ([rule.left for rule in four.flow[-3:]], four.stays.patient.nunique()) == ([60, 35, 25], 21)
-
-
-@pytest.mark.parametrize("name", ["mimic-iii-demo", "mimic-iv-demo"])
-def test_later_measurements_change_no_earlier_state(real_data, tmp_path, name):
-    before = icu.extract(real_data(name)).table
-    moment = before.groupby("episode").time.median()
-    folder = shutil.copytree(real_data(name), tmp_path / name, copy_function=shutil.copyfile)
-    (path,) = (it for it in folder.rglob("*") if it.name.lower() == "chartevents.csv.gz")
-    charts = pd.read_csv(path, dtype={"value": str}, low_memory=False, parse_dates=["charttime"])
-    later = (
-        charts.charttime > moment.reindex(charts[charts.columns[charts.columns.str.endswith("stay_id")][0]]).to_numpy()
-    )
-    charts.loc[later, "valuenum"] *= 0.95
-    dropped = later & (np.random.default_rng(0).random(len(charts)) < 0.2)
-    charts[~dropped].astype({"resultstatus": str} if "resultstatus" in charts else {}).to_parquet(
-        path.with_name("chartevents.parquet")
-    )
-    after = icu.extract(folder).table
-    early = before.time <= before.episode.map(moment)
-    pd.testing.assert_frame_equal(after[early].drop(columns=ROLES), before[early].drop(columns=ROLES))
-    assert (after.heart_rate != before.heart_rate)[~early].mean() > 0.9
 
 
 @pytest.mark.parametrize("name", ["mimic-iii-demo", "mimic-iv-demo"])

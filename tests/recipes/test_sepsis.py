@@ -70,7 +70,7 @@ def test_the_onset_by_hand(tmp_path):
     patient(73, 74, sick=1)
     patient(10, 20, sick=1, route="OU")
     patient(10, None, sick=1, startdate=at(24))  # A date alone is known when the day is over.
-    built = titra.build("sepsis", release.write())
+    built = titra.build("sepsis", release.given(221906, 150, 151, rate=0.1).write())
     entries = by_hour(built.table).reset_index().groupby("patient")["index"].min()
     assert entries.to_dict() == {1: 21, 2: 83, 4: 35, 6: 34, 8: 74, 11: 48}
     assert [rule.removed for rule in built.flow[-2:]] == [3, 2]
@@ -111,15 +111,16 @@ def test_the_demos_sofa_is_that_of_the_definitions_on_what_had_been_stored(demo,
         f"""CREATE OR REPLACE TABLE charts AS SELECT icustay_id::INT AS episode, itemid::INT AS itemid, value,
                 valuenum::DOUBLE AS number, charttime::TIMESTAMP AS taken,
                 greatest(taken, coalesce(storetime::TIMESTAMP, taken + INTERVAL 30 MINUTE)) AS known
-            FROM read_csv('{folder}/CHARTEVENTS.csv.gz', all_varchar = true) WHERE error IS DISTINCT FROM '1'
+            FROM read_csv('{folder}/CHARTEVENTS.csv.gz', all_varchar = true, quote = '"')
+            WHERE error IS DISTINCT FROM '1'
                 AND itemid::INT IN (184, 454, 723, 220739, 223900, 223901, 456, 52, 6702, 443, 220052, 220181, 225312)"""
     )
     day = "> time - INTERVAL 24 HOUR"
     found = database.sql(
         f"""WITH labs AS (
                 SELECT episode, time, min(valuenum) FILTER (itemid = 51265) AS platelets,
-                    max(valuenum) FILTER (itemid = 50885) AS bilirubin, max(valuenum) FILTER (itemid = 50912)
-                        AS creatinine
+                    max(valuenum) FILTER (itemid = 50885) AS bilirubin,
+                    max(valuenum) FILTER (itemid = 50912) AS creatinine
                 FROM ours JOIN labevents ON subject_id = patient AND itemid IN (51265, 50885, 50912) AND charttime {day}
                     AND charttime + INTERVAL 90 MINUTE <= time GROUP BY ALL
             ), pressures AS (

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FrameType
 
-from titra.atomic.kinds import BUILT, BUILT_HEADER, EVALUATION_RESULTS, STUDY_RESULTS, TABLES, header_of, kind_of
+from titra.atomic.kinds import BUILT, BUILT_HEADER, EVALUATION_RESULTS, STUDY_RESULTS, TABLES, header_of, kind_of, sidecar_of
 from titra.errors import SettingError, TitraError
 
 _RESULTS, _STORED = "results.json", ("policy.titra", "model.titra")
@@ -138,7 +138,7 @@ def _require_same_kind(path: Path, draft: Path) -> None:
         return
     ending = path.suffix.lower()
     old, new = kind_of(path, ending), kind_of(draft, ending)
-    if BUILT in (old, new):
+    if BUILT in (old, new) or sidecar_of(path).exists():
         # A draft has no record beside it yet, and tables of ICU decisions once had none.
         same = bool(old) and all(header_of(it, ending).startswith(BUILT_HEADER) for it in (path, draft))
     elif new:

@@ -35,7 +35,9 @@ def ever_newest(time: Integers, known: Integers, rank: Integers) -> Integers:
     """The records that were the newest when they were stored, so both their times rise. The lower `rank` is newer."""
     order = np.lexsort((-rank, time, known))
     age = np.argsort(np.lexsort((-rank[order], time[order])))
-    return order[age == np.maximum.accumulate(age)]
+    order = order[age == np.maximum.accumulate(age)]
+    # One that was outranked at once was never seen.
+    return order[(np.diff(time[order], append=-STRETCH) != 0) | (np.diff(known[order], append=-STRETCH) != 0)]
 
 
 @dataclass(frozen=True, eq=False)
