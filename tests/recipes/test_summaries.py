@@ -131,19 +131,19 @@ def ending(folder, outcome, rows, hours=24, top=""):
 
 def test_an_event_ends_the_episode_and_death_competes_with_it(tmp_path):
     found = ending(tmp_path, 'event = "low"\nwithin = "2 days"', GLUCOSE)
-    assert (found.low.tolist(), found.death.tolist(), found.follow_up[0]) == ([0, 1], [0, 0], 7 / 24)
+    assert (found.low.tolist(), found.death.tolist(), found.follow_up_days[0]) == ([0, 1], [0, 0], 7 / 24)
     found = ending(tmp_path, 'event = "low"\nwithin = "2 days"', [*GLUCOSE[:3], (18, "death", None)])
-    assert (found.low.sum(), found.death.tolist(), found.follow_up[0]) == (0, [0, 0, 0, 0, 1], 0.75)
+    assert (found.low.sum(), found.death.tolist(), found.follow_up_days[0]) == (0, [0, 0, 0, 0, 1], 0.75)
 
 
 def test_follow_up_goes_on_after_the_decisions_for_as_long_as_deaths_are_known(tmp_path):
     rows, outcome = [(24 * 10 + 6, "death", None)], 'event = "death"\nwithin = "28 days"\n'
     found = ending(tmp_path, outcome + '[censoring]\nfollowed = "30 days"', rows, top='until = "8 h"\n')
-    assert (found.death.tolist(), found.follow_up[0]) == ([0, 1], 10.25)
+    assert (found.death.tolist(), found.follow_up_days[0]) == ([0, 1], 10.25)
     found = ending(tmp_path, outcome + '[censoring]\nfollowed = "5 days"', rows)
-    assert (found.death.sum(), found.follow_up[0]) == (0, 6)
+    assert (found.death.sum(), found.follow_up_days[0]) == (0, 6)
     with pytest.warns(titra.DataWarning, match="1 episodes count as censored.*followed"):
-        assert ending(tmp_path, outcome, rows).follow_up[0] == 1
+        assert ending(tmp_path, outcome, rows).follow_up_days[0] == 1
     assert ending(tmp_path, outcome + 'competing = "discharge"', rows).discharge.tolist() == [0] * 5 + [1]
 
 

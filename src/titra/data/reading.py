@@ -82,7 +82,7 @@ def read(
 
     spelled = [episode, time, patient or "patient", terminal or "terminal", *spellings(action), *spellings(categories)]
     if built:
-        source = source.table if getattr(source, "provenance", None) is built else source
+        source = getattr(source, "table", source) if getattr(source, "provenance", None) is built else source
         spelled += set(built.roles.action).difference(built.roles.doses)
     else:
         _require_event(asked)

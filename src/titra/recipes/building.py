@@ -222,7 +222,11 @@ class Building:
         if outcome.event and outcome.within:
             horizon = outcome.within / (self.source.clock or DAY)
             roles = replace(
-                roles, event=outcome.event, horizon=horizon, competing=recipe.competing_column, follow_up="follow_up"
+                roles,
+                event=outcome.event,
+                horizon=horizon,
+                competing=recipe.competing_column,
+                follow_up=episodes.follow_up,
             )
         return Provenance(
             title=recipe.title,

@@ -39,6 +39,7 @@ class Episodes:
 
     def __init__(self, recipe: Recipe, clock: int | None = None) -> None:
         self.recipe, self.clock = recipe, clock
+        self.follow_up = "follow_up" + {DAY: "_days", HOUR: "_hours"}.get(clock or DAY, "")
         self.removed = Counter[str]()
         # Events that are on record, but came after the follow-up had ended.
         self.unfollowed = 0
@@ -88,7 +89,7 @@ class Episodes:
             ending = self._event(batch, stays, entry, happened, np.minimum(horizon, lost))
             final = rows.last
             closing = {name: np.where(rows.last, it[episode], 0 * it[episode]) for name, it in ending.items()}
-            closing["follow_up"] = ending["follow_up"][episode]
+            closing[self.follow_up] = ending[self.follow_up][episode]
         else:
             natural = (stop == horizon) | ((stop == batch.end[stays]) & batch.stays["closed"].to_numpy()[stays])
             final = rows.last & (natural & (stop <= lost))[episode]
@@ -102,7 +103,7 @@ class Episodes:
         return self.finished(chart, rows, self._keys(batch, rows) | columns)
 
     def finished(self, chart: Chart, rows: Rows, columns: dict[str, pa.Array]) -> pa.Table:
-        exact = "time", "follow_up", "reward"
+        exact = "time", self.follow_up, "reward"
         return pa.table(
             {
                 name: _rounded(values) if values.type == NUMBER and name not in exact else values
@@ -138,7 +139,7 @@ class Episodes:
         ending = {str(outcome.event): (event == end).astype(np.int32)}
         if self.recipe.competing_column:
             ending[self.recipe.competing_column] = ((rival == end) & (event != end)).astype(np.int32)
-        return {**ending, "follow_up": (end - entry) / (self.clock or DAY)}
+        return {**ending, self.follow_up: (end - entry) / (self.clock or DAY)}
 
     def _complete(self, chart: Chart, formula: Formula, rows: Rows, *, treatment: bool) -> pa.Array:
         values = chart.after(formula, rows.decisions, treatment=treatment)

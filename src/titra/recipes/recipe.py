@@ -20,7 +20,7 @@ from titra.recipes.formulas import NOW, NUMBER, TEXT, Formula
 from titra.recipes.scope import ENDINGS, FACTS, FINAL, OUTCOME, TREATMENT, Scope, as_column
 
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("shipped").glob("*.toml"))}
-RESERVED = r"episode|patient|time|reward|terminal|propensity|follow_up|allowed_.*"
+RESERVED = r"episode|patient|time|reward|terminal|propensity|follow_up(_days|_hours)?|allowed_.*"
 
 _SHARED = "source", "stays", "concepts"
 _KEYS = "title", "step", "check", "until", "lag", "include", "settings", "cohort", "state", "treatments", "outcome"
@@ -223,7 +223,7 @@ def _over_the_step(entries: Section, scope: Scope, part: str, step: int) -> dict
         require_name(entries, name)
         formulas[name] = formula = scope.formula(entries.required(name, "a formula"), entries.place(name), part)
         summaries = [term for term in formula.terms if term.function != NOW]
-        if part == TREATMENT and not summaries:
+        if part == TREATMENT and not any(scope.recorded(term.name) for term in summaries):
             entries.refuse(name, "reads only what came before the decision. Use a summary, as in sum(insulin).")
         if part == TREATMENT and any(span > step for term in summaries for span in term.spans):
             entries.refuse(name, "has a window that is longer than the step, and would count the next decision.")

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from titra.data.names import listing
 from titra.errors import TableError
 from titra.recipes import dictionary as kinds
-from titra.recipes.fields import DAY, HOUR, MINUTE
+from titra.recipes.fields import DAY, HOUR, MINUTE, hint
 from titra.recipes.formulas import NOW
 from titra.recipes.sources.checksums import verify
 from titra.recipes.sources.completeness import Completeness
@@ -142,6 +142,10 @@ def load(store: Store, folder: Path) -> Source:
     """One pass over each table that the recipe needs."""
     release, holds = Release.of(folder), dict[str, list[str]]()
     places = PLACES[release.name]
+    for name, concept in store.concepts.items():
+        if not (concept.optional or any(reading.place in places for reading in concept.readings)):
+            remedy = "Give it item ids, as in lab = [50971]. `titra codes` lists them."
+            raise TableError(f"The concept {name!r} names nothing in MIMIC.{hint(name, kinds.dictionary())} {remedy}")
     for concept, reading in store.rules:
         for table in places.get(reading.place, ()):
             holds[table] = list(dict.fromkeys([*holds.get(table, ()), concept.name]))

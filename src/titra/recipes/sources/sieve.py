@@ -1,7 +1,7 @@
 """Finding the wanted rows of a large CSV file without parsing the others.
 
-A recipe reads about a tenth of MIMIC's charts. Its commas, line ends and quotes are found 64 bytes at a time, as in
-simdjson (Langdale and Lemire 2019), and only the rows with a wanted item go on to the parser.
+A recipe reads about a tenth of MIMIC's charts. Its commas, line ends and quotes are found 64 bytes at a time, and
+only the rows with a wanted item go on to the parser.
 """
 
 from collections.abc import Iterator

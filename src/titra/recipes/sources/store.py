@@ -73,6 +73,8 @@ class Source:
         The concepts with no table at all.
     codes : list
         The codes that the data hold, to suggest in place of one that matches nothing.
+    strict : bool
+        Whether the data are a user's own, who can correct them. A doubtful unit is then an error.
     """
 
     name: str
