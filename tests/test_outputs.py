@@ -124,7 +124,7 @@ def test_an_icu_table_is_replaced_by_another_and_not_by_advice(run, name):
         assert run(f"icu extract cohort --step {step} --out {name}")[0] == 0
     status, printed = run(f"recommend STORED/format-2-actor.titra STORED/simulated.csv --out {name}")
     assert status == 2
-    assert "is a table of ICU decisions, not a table of advice" in printed
+    assert "is a table that was built from a recipe, not a table of advice" in printed
 
 
 def test_simulated_strides_replace_their_like_and_not_a_measured_walk(run):
@@ -198,11 +198,12 @@ def test_a_draft_is_private_and_a_new_output_has_the_usual_mode(tmp_path):
 SIGNALLED = """
 import signal, sys
 from titra.cli import main
-from titra.icu import extraction
+from titra.data import provenance
+from titra.recipes.sources import mimic
 
 name, handling, during = sys.argv[1:]
 signal.signal(signal.Signals[name], signal.Handlers[handling])
-owner, function = {"reading": (extraction, "load_records"), "writing": (extraction.csv, "write_csv")}[during]
+owner, function = {"reading": (mimic, "load"), "writing": (provenance.csv, "write_csv")}[during]
 work = getattr(owner, function)
 setattr(owner, function, lambda *given: (work(*given), signal.raise_signal(signal.Signals[name])))
 main("icu extract ../mimic --out decisions.csv".split())
@@ -218,5 +219,5 @@ def test_a_signal_leaves_no_rows_behind(tmp_path, case):
     (folder := tmp_path / "out").mkdir()
     environment = os.environ | {"TMPDIR": str(folder), "PYTHONPATH": str(Path(titra.__file__).parents[1])}
     ended = subprocess.run([sys.executable, "-c", SIGNALLED, *case.split()], cwd=folder, env=environment, timeout=120)
-    expected = (0, ["decisions.csv"]) if "SIG_IGN" in case else (-signal.Signals[case.split()[0]], [])
-    assert (ended.returncode, [it.name for it in folder.iterdir()]) == expected
+    expected = (0, ["decisions.csv", "decisions.csv.titra.json"]) if "SIG_IGN" in case else (-signal.Signals[case.split()[0]], [])
+    assert (ended.returncode, sorted(it.name for it in folder.iterdir())) == expected

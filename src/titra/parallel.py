@@ -1,7 +1,7 @@
 """The one parallel map: threads over kernels that release the GIL, or a cluster for whole jobs."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
@@ -80,7 +80,7 @@ def threads() -> int:
     return _jobs.get()
 
 
-def ahead(parts: Iterator[Item]) -> Iterator[Item]:
+def ahead(parts: Iterator[Item]) -> Generator[Item, None, None]:
     """The same parts, each made on another thread while the one before is in use."""
     if threads() == 1:
         yield from parts

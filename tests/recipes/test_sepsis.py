@@ -113,7 +113,8 @@ def test_the_demos_sofa_is_that_of_the_definitions_on_what_had_been_stored(demo,
                 greatest(taken, coalesce(storetime::TIMESTAMP, taken + INTERVAL 30 MINUTE)) AS known
             FROM read_csv('{folder}/CHARTEVENTS.csv.gz', all_varchar = true, quote = '"')
             WHERE error IS DISTINCT FROM '1'
-                AND itemid::INT IN (184, 454, 723, 220739, 223900, 223901, 456, 52, 6702, 443, 220052, 220181, 225312)"""
+                AND itemid::INT IN (184, 454, 723, 220739, 223900, 223901,
+                    456, 52, 6702, 443, 220052, 220181, 225312)"""
     )
     day = "> time - INTERVAL 24 HOUR"
     found = database.sql(

@@ -186,7 +186,7 @@ def test_faults_in_mimic_are_named_and_cost_only_their_rows(repleted):
 
 @pytest.mark.filterwarnings("ignore::titra.DataWarning")
 def test_a_table_that_the_cohort_or_a_treatment_needs_is_named(repleted):
-    with pytest.raises(titra.TableError, match="'potasium' names nothing in MIMIC. Did you mean 'potassium'"):
+    with pytest.raises(titra.TableError, match=r"'potasium' names nothing in MIMIC\. Did you mean 'potassium'"):
         built(repleted.folder.parent, f"{HEAD}{INSULIN}[state]\npotasium = {{}}\n{TAIL}", repleted.write())
     (repleted.folder / "labevents.csv").unlink()
     with pytest.raises(titra.TableError, match=r"cohort is empty.*'potassium', for lack of the table 'labevents'"):

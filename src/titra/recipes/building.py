@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -134,8 +134,8 @@ def build_into(out: Path, recipe: PathLike, data: Path, include: Sequence[Path],
     """The same, written a batch at a time, so that memory does not follow the table."""
     with Building.of(_loaded(recipe, include, step), data) as building:
         episodes, checksums = building.episodes(), Checksums()
-        tables = ahead(building.tables(episodes, checksums))
-        return write_built(out, tables, lambda: building.provenance(episodes, checksums))
+        with closing(ahead(building.tables(episodes, checksums))) as tables:
+            return write_built(out, tables, lambda: building.provenance(episodes, checksums))
 
 
 def _loaded(recipe: PathLike, include: PathLike | Sequence[PathLike], step: str | None) -> Recipe:
