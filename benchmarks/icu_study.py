@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from icu_extraction import measure
+from measuring import cost_of
 
 
 def main() -> None:
@@ -16,10 +16,10 @@ def main() -> None:
     with TemporaryDirectory() as folder:
         icu, cohort = [sys.executable, "-m", "titra", "icu"], Path(folder) / "cohort"
         # Seeds from 100 on were not used in development.
-        simulating = measure([*icu, "simulate", "--stays", options.stays, "--seed", 100, "--out", cohort])
-        studying = measure([*icu, "study", cohort, "--seed", 100, "--out", folder, *others])
+        simulating = cost_of([*icu, "simulate", "--stays", options.stays, "--seed", 100, "--out", cohort])
+        studying = cost_of([*icu, "study", cohort, "--seed", 100, "--out", folder, *others])
         results = json.loads((Path(folder) / "results.json").read_text(encoding="utf-8"))
-    print("simulate: {:.0f} s, {:.1f} GB. study: {:.0f} s, {:.1f} GB.".format(*simulating, *studying))
+    print(f"simulate: {simulating}. study: {studying}.")
     print(f"{results['data']['episodes']:,} stays and {results['data']['rows']:,} decisions.")
     for row in results["training"]["steps_to_accuracy"]:
         print(f"Steps to an accuracy of {row['accuracy']:.2%}:", row["steps"])
