@@ -18,6 +18,7 @@ from titra.recipes.scope import COLUMN, FINAL
 from titra.recipes.timeline import NEVER, Batch, Moments, ranges, stay_of
 
 _LOST_AT_ONCE = "Not censored at the first decision"
+_FIRST_CHECKS = 12
 # Enough for any measurement, and short in a CSV file.
 _DECIMALS = 6
 
@@ -38,6 +39,7 @@ class Episodes:
 
     def __init__(self, recipe: Recipe, clock: int | None = None) -> None:
         self.recipe, self.clock = recipe, clock
+        self.follow_up = "follow_up" + {DAY: "_days", HOUR: "_hours"}.get(clock or DAY, "")
         self.removed = Counter[str]()
         # Events that are on record, but came after the follow-up had ended.
         self.unfollowed = 0
@@ -53,15 +55,21 @@ class Episodes:
 
     def entries(self, chart: Chart) -> tuple[Integers, Integers]:
         """The stays that meet every rule at one check, and the first such check of each."""
-        checks, left = chart.checks, len(chart.batch.stays)
-        met, stay = np.ones(len(checks), bool), stay_of(checks.time)
-        first = np.flatnonzero(np.diff(stay, prepend=-1))
-        for rule, condition in self.recipe.cohort.items():
-            met &= holds(chart.before(condition, checks))
-            first = np.flatnonzero(met)[np.flatnonzero(np.diff(stay[met], prepend=-1))]
-            self.removed[rule] += left - len(first)
-            left = len(first)
-        return stay[first], checks.time[first]
+        start, checks = chart.batch.start, chart.checks
+        entry, passed, reach = start + NEVER, np.zeros(len(start), int), _FIRST_CHECKS * self.recipe.check
+        # Most stays enter early, so the later checks are made only for those that are still waiting.
+        while len(checks):
+            due = checks - start[stay_of(checks)] < reach
+            met = checks[due]
+            for count, condition in enumerate(self.recipe.cohort.values(), 1):
+                met = met[holds(chart.before(condition, Moments.as_known(met)))]
+                passed[stay_of(met)] = np.maximum(passed[stay_of(met)], count)
+            np.minimum.at(entry, stay_of(met), met)
+            checks, reach = checks[~due & (entry == start + NEVER)[stay_of(checks)]], 4 * reach
+        for count, rule in enumerate(self.recipe.cohort):
+            self.removed[rule] += int(np.sum(passed == count))
+        stays = np.flatnonzero(entry < start + NEVER)
+        return stays, entry[stays]
 
     def table(self, batch: Batch) -> pa.Table:
         recipe, chart = self.recipe, self.chart(batch)
@@ -81,7 +89,7 @@ class Episodes:
             ending = self._event(batch, stays, entry, happened, np.minimum(horizon, lost))
             final = rows.last
             closing = {name: np.where(rows.last, it[episode], 0 * it[episode]) for name, it in ending.items()}
-            closing["follow_up"] = ending["follow_up"][episode]
+            closing[self.follow_up] = ending[self.follow_up][episode]
         else:
             natural = (stop == horizon) | ((stop == batch.end[stays]) & batch.stays["closed"].to_numpy()[stays])
             final = rows.last & (natural & (stop <= lost))[episode]
@@ -95,7 +103,7 @@ class Episodes:
         return self.finished(chart, rows, self._keys(batch, rows) | columns)
 
     def finished(self, chart: Chart, rows: Rows, columns: dict[str, pa.Array]) -> pa.Table:
-        exact = "time", "follow_up", "reward"
+        exact = "time", self.follow_up, "reward"
         return pa.table(
             {
                 name: _rounded(values) if values.type == NUMBER and name not in exact else values
@@ -131,7 +139,7 @@ class Episodes:
         ending = {str(outcome.event): (event == end).astype(np.int32)}
         if self.recipe.competing_column:
             ending[self.recipe.competing_column] = ((rival == end) & (event != end)).astype(np.int32)
-        return {**ending, "follow_up": (end - entry) / (self.clock or DAY)}
+        return {**ending, self.follow_up: (end - entry) / (self.clock or DAY)}
 
     def _complete(self, chart: Chart, formula: Formula, rows: Rows, *, treatment: bool) -> pa.Array:
         values = chart.after(formula, rows.decisions, treatment=treatment)

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from titra.data.names import listing
 from titra.errors import TableError
 from titra.recipes import dictionary as kinds
-from titra.recipes.fields import DAY, HOUR, MINUTE
+from titra.recipes.fields import DAY, HOUR, MINUTE, hint
 from titra.recipes.formulas import NOW
 from titra.recipes.sources.checksums import verify
 from titra.recipes.sources.completeness import Completeness
@@ -29,7 +29,7 @@ _ALWAYS_CHARTED = 211, 220045
 
 
 def _seconds(column: str) -> str:
-    return f"epoch_ms({column}::TIMESTAMP) // 1000"
+    return f"epoch_us({column}::TIMESTAMP) // 1000000"
 
 
 _CHARTED, _STARTED, _ENDED, _STORED = map(_seconds, ("charttime", "starttime", "endtime", "storetime"))
@@ -59,8 +59,8 @@ class Layout(NamedTuple):
         return self.columns.split()[1]
 
 
-_GIVEN = "lower(trim(statusdescription::VARCHAR)) IS DISTINCT FROM 'rewritten'"
-_STOPPED = "coalesce(lower(trim(stopped::VARCHAR)) IN ('stopped', 'd/c''d'), false)"
+_GIVEN = "coalesce(statusdescription::VARCHAR NOT ILIKE 'rewritten%', true)"
+_STOPPED = "coalesce(stopped::VARCHAR ILIKE 'stopped%' OR stopped::VARCHAR ILIKE 'd/c%', false)"
 _VALUED = Layout(
     "stay_id itemid charttime storetime? value valuenum valueuom? error?",
     _CHARTED,
@@ -142,6 +142,10 @@ def load(store: Store, folder: Path) -> Source:
     """One pass over each table that the recipe needs."""
     release, holds = Release.of(folder), dict[str, list[str]]()
     places = PLACES[release.name]
+    for name, concept in store.concepts.items():
+        if not (concept.optional or any(reading.place in places for reading in concept.readings)):
+            remedy = "Give it item ids, as in lab = [50971]. `titra codes` lists them."
+            raise TableError(f"The concept {name!r} names nothing in MIMIC.{hint(name, kinds.dictionary())} {remedy}")
     for concept, reading in store.rules:
         for table in places.get(reading.place, ()):
             holds[table] = list(dict.fromkeys([*holds.get(table, ()), concept.name]))
