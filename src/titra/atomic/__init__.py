@@ -10,7 +10,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FrameType
 
-from titra.atomic.kinds import BUILT, BUILT_HEADER, EVALUATION_RESULTS, STUDY_RESULTS, TABLES, header_of, kind_of, sidecar_of
+from titra.atomic.kinds import (
+    BUILT,
+    BUILT_HEADER,
+    EVALUATION_RESULTS,
+    STUDY_RESULTS,
+    TABLES,
+    header_of,
+    kind_of,
+    sidecar_of,
+)
 from titra.errors import SettingError, TitraError
 
 _RESULTS, _STORED = "results.json", ("policy.titra", "model.titra")

@@ -13,7 +13,7 @@ from titra.data.trajectories import Trajectories
 from titra.evaluation.cuts import AT_MOST, rounded, written
 
 _DEPTH, _SMALLEST_LEAF = 3, 0.02
-ROWS_TO_IMITATE = 10_000
+ROWS_TO_IMITATE = 5_000
 
 
 class _Cut(NamedTuple):
@@ -41,6 +41,8 @@ class Node:
 
 
 def imitate(x: Floats, probabilities: Floats, patient: Integers) -> Node:
+    if not np.ptp(probabilities, axis=0).any():
+        return Node(probabilities[0])
     from sklearn.tree import DecisionTreeRegressor
 
     tree = DecisionTreeRegressor(max_depth=_DEPTH, min_samples_leaf=_SMALLEST_LEAF, random_state=0)

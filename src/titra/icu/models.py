@@ -10,6 +10,7 @@ from scipy.special import expit
 from titra.arrays import Floats, Integers
 from titra.data.actions import one_hot, positions
 from titra.data.encoding import Encoder
+from titra.data.names import Label
 from titra.data.trajectories import Trajectories
 from titra.icu.agreement import Agreement
 from titra.icu.propofol import ACTIONS, LEVELS
@@ -36,9 +37,10 @@ def likeliest(actor: Layers, inputs: Floats) -> Integers:
     return np.concatenate([forward(actor, part.T).argmax(axis=0) for part in parts])
 
 
-def features(encoder: Encoder, data: Trajectories, previous: bool) -> Floats:
-    x = encoder.encode_all(data)
-    return np.hstack([x, one_hot(data.previous_action, len(data.actions))], dtype=np.float32) if previous else x
+def features(encoder: Encoder, data: Trajectories, running: Sequence[Label]) -> Floats:
+    """The encoded rows, and whether each of these actions is the one that is `running`."""
+    previous = np.append(positions(data.actions, running), -1)[data.previous_action]
+    return np.hstack([encoder.encode_all(data), one_hot(previous, len(running))], dtype=np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,10 +78,10 @@ class Model:
 
 @dataclass(frozen=True, eq=False)
 class Models:
-    """With `previous`, both models also see the treatment that is running."""
+    """Both models also see which of these actions is `running`. The paper's see none."""
 
     train: Trajectories
-    previous: bool
+    running: Sequence[Label]
     encoder: Encoder
     scaler: Scaler
     checkpoints: list[int]
@@ -97,8 +99,8 @@ class Models:
     ) -> "Models":
         """As in the paper, ventilation is watched on the test patients and sedation on the training patients."""
         rng, encoder = np.random.default_rng(learner.seed), Encoder.fit(train)
-        previous = learner.history == "auto"
-        scaler = Scaler.fit(x := features(encoder, train, previous), train.row_patient)
+        running = train.actions if learner.history == "auto" else ()
+        scaler = Scaler.fit(x := features(encoder, train, running), train.row_patient)
         sample = Sample(x, np.arange(len(x)), train.action, len(train.actions))
         both = Replay.of(train, sample, train.discount(learner.discount), scaler(x), rng)
         checkpoints = np.unique(np.geomspace(1, learner.steps, _CHECKPOINTS).round().astype(int)).tolist()
@@ -121,7 +123,7 @@ class Models:
             actors = {run: it.actor for run, it in networks.items()}
             return Model(actors, {run: np.array(curve) for run, curve in curves.items()}, rows.score(rows.previous))
 
-        held_out = _Watched.of(test, scaler(features(encoder, test, previous)), decisions(test)[0], rng)
+        held_out = _Watched.of(test, scaler(features(encoder, test, running)), decisions(test)[0], rng)
         given = with_choice(both.inputs, on)
         jobs = (
             (part(both.inputs, on, 2), held_out),
@@ -129,10 +131,10 @@ class Models:
         )
         # A model's seeds and weights stay together, because one compiled loop trains them all.
         ventilation, sedation = distribute(model, learner, jobs, label="Training both models")
-        return cls(train, previous, encoder, scaler, checkpoints, ventilation, sedation)
+        return cls(train, running, encoder, scaler, checkpoints, ventilation, sedation)
 
     def inputs(self, data: Trajectories) -> Floats:
-        return self.scaler(features(self.encoder, data, self.previous))
+        return self.scaler(features(self.encoder, data, self.running))
 
     def advice(self, run: Run, inputs: Floats) -> tuple[Integers, Integers]:
         """The likeliest ventilation, and the likeliest level given that advice, not what clinicians did."""

@@ -164,7 +164,7 @@ def run_study(
         everything = [run for weight in weights for run in runs[weight]]
         models = Models.fit(learner, train, test, everything, runs[learner.supervision] + runs[0.0])
         origin = Origin.of(train, models.encoder, models.encoder.encode_all(train))
-        policy = replace(learner.policy(train, origin, models.rule(lead)), needs_previous=models.previous)
+        policy = replace(learner.policy(train, origin, models.rule(lead)), needs_previous=bool(models.running))
         policies = {run: replace(policy, rule=models.rule(run)) for run in everything}
 
         judged = {name: policies[seed, weight] for name, weight in named.items()}

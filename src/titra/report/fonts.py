@@ -36,8 +36,9 @@ def with_fonts(svg: str) -> str:
 
 @lru_cache(256)
 def _woff(weight: int, letters: str) -> str:
-    options = subset.Options(flavor="woff", hinting=False)
-    options.drop_tables += ["FFTM", "MATH"]
+    options = subset.Options(flavor="woff", hinting=False, legacy_kern=True)
+    # Reading the layout tables would be most of the time, and the plain table of kerning is enough.
+    options.drop_tables += ["FFTM", "MATH", "GDEF", "GPOS", "GSUB"]
     subsetter, file = subset.Subsetter(options), io.BytesIO()
     subsetter.populate(text=letters)
     with subset.load_font(findfont(FontProperties(family=FAMILY, weight=weight)), options) as font:

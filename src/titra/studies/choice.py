@@ -23,6 +23,8 @@ from titra.studies.fits import Job, fit_all
 
 _FEWEST_TO_CHOOSE = 200
 _MOST_ROWS, _ROWS_TO_SOLVE = 300_000, 20_000
+# A first round has this many rows, or this many patients if that is more.
+_FIRST_ROWS, _FIRST_PATIENTS = 30_000, 1_000
 # Standard errors: of a one-sided test at 5%, of a clear difference, and of a lead that is the best of several.
 _SURELY, _CLEARLY, _BEST_OF_MANY = 1.645, 2.0, 2.5
 # In standard deviations of usual care's returns.
@@ -79,7 +81,8 @@ class Choice(NamedTuple):
 def nested_choice(data: Trajectories, learners: list[Learner], fold: Integers, method: Method) -> Choice:
     """Each candidate is learned without each two folds. Its gain on either one counts in the other's choice.
 
-    A few patients would crown a rival by chance, so they only decide between the first candidate and deferring.
+    A few patients would crown a rival by chance, so they only decide between the first candidate and deferring. A large
+    table has a first round on a sample. Only a choice that leaves the first candidate there is tried again on more.
     """
     folds, places = range(fold.max() + 1), list(range(len(learners)))
     fallbacks = [place for place in places if isinstance(learners[place], Deferral)][:1]
@@ -87,9 +90,31 @@ def nested_choice(data: Trajectories, learners: list[Learner], fold: Integers, m
         places = sorted({0, *fallbacks})
     if len(places) == 1 or data.patients < max(FEWEST_PATIENTS, 2 * len(folds)):
         return Choice([0] * len(folds), 0, {0: None})
-    rng = np.random.default_rng(method.seed)
-    enough = max(_FEWEST_TO_CHOOSE, data.patients * _MOST_ROWS / len(data))
-    used, pairs = (rng.permutation(data.patients) < enough)[data.patient], list(combinations(folds, 2))
+    rank = np.random.default_rng(method.seed).permutation(data.patients)[data.patient]
+    most = min(max(_FEWEST_TO_CHOOSE, data.patients * _MOST_ROWS / len(data)), data.patients)
+    few = max(_FIRST_PATIENTS, data.patients * _FIRST_ROWS / len(data))
+    if 2 * few > most:
+        return _round(data, learners, fold, method, rank < most, places, [places] * (len(folds) + 1))
+    first = _round(data, learners, fold, method, rank < few, places, [places] * (len(folds) + 1))
+    left = [sorted({0, chosen, *fallbacks}) if chosen else [0] for chosen in (*first.of_folds, first.of_all)]
+    if len(places := sorted({*chain(*left)})) == 1:
+        return first
+    second = _round(data, learners, fold, method, rank < most, places, left)
+    return second._replace(gains=first.gains | second.gains)
+
+
+def _round(
+    data: Trajectories,
+    learners: list[Learner],
+    fold: Integers,
+    method: Method,
+    used: Flags,
+    places: list[int],
+    running: list[list[int]],
+) -> Choice:
+    """Try the learners at these `places` on the `used` episodes. Each fold, and then the whole, has some `running`."""
+    folds = range(fold.max() + 1)
+    pairs = list(combinations(folds, 2))
     jobs = [Job(used & ~np.isin(fold, pair), tuple(learners[place] for place in places)) for pair in pairs]
     policies = dict(zip(pairs, fit_all(data, jobs, "Learning the candidates"), strict=True))
     trials = [
@@ -100,15 +125,17 @@ def nested_choice(data: Trajectories, learners: list[Learner], fold: Integers, m
     found = distribute(_validate, data, trials, label="Comparing the candidates", memory=memory)
     returns = sums_ahead(data, data.reward, data.discount(learners[0].discount))[data.first]
 
-    def chosen(gains: Gains, episodes: Flags) -> int:
+    def chosen(gains: Gains, episodes: Flags, among: list[int]) -> int:
         # Many patients can show that faint gains are safe to act on, long before they show the gains.
         harm = _HARM * returns[episodes].std() if data.patients >= MANY_PATIENTS else None
-        return places[choose(gains, places.index(fallbacks[0]) if fallbacks else None, harm)]
+        fallback = next((at for at, place in enumerate(among) if isinstance(learners[place], Deferral)), None)
+        return among[choose([gains[places.index(place)] for place in among], fallback, harm)]
 
-    of_folds = [chosen(_pooled([[it[own]] for it in found if own in it]), fold != own) for own in folds]
+    pooled = (_pooled([[it[own]] for it in found if own in it]) for own in folds)
+    of_folds = [chosen(gains, fold != own, running[own]) for own, gains in enumerate(pooled)]
     overall = _pooled([list(gains.values()) for gains in found])
     gains = {place: gain.trusted.interval() if gain else None for place, gain in zip(places, overall, strict=True)}
-    return Choice(of_folds, chosen(overall, used), gains)
+    return Choice(of_folds, chosen(overall, used, running[-1]), gains)
 
 
 @dataclass(frozen=True, eq=False)
