@@ -219,5 +219,9 @@ def test_a_signal_leaves_no_rows_behind(tmp_path, case):
     (folder := tmp_path / "out").mkdir()
     environment = os.environ | {"TMPDIR": str(folder), "PYTHONPATH": str(Path(titra.__file__).parents[1])}
     ended = subprocess.run([sys.executable, "-c", SIGNALLED, *case.split()], cwd=folder, env=environment, timeout=120)
-    expected = (0, ["decisions.csv", "decisions.csv.titra.json"]) if "SIG_IGN" in case else (-signal.Signals[case.split()[0]], [])
+    expected = (
+        (0, ["decisions.csv", "decisions.csv.titra.json"])
+        if "SIG_IGN" in case
+        else (-signal.Signals[case.split()[0]], [])
+    )
     assert (ended.returncode, sorted(it.name for it in folder.iterdir())) == expected

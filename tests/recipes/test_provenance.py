@@ -1,6 +1,5 @@
 """What travels with a built table, and the commands that use it."""
 
-import doctest
 import json
 from pathlib import Path
 
@@ -105,8 +104,3 @@ def test_the_ventilation_recipe_is_the_icu_extraction_at_every_step(tmp_path):
     plain = titra.build("ventilation", tmp_path)
     pd.testing.assert_frame_equal(plain.table, fine.table.astype({"action": "str"}), check_dtype=False, atol=1e-5)
     assert titra.read(plain).default_discount == titra.read(fine).default_discount == fine.design.step_discount
-
-
-@pytest.mark.parametrize("module", [titra.recipes.building, titra.recipes.listing])
-def test_the_examples_in_docstrings_run(module):
-    assert doctest.testmod(module).failed == 0

@@ -26,11 +26,38 @@ def from_arrays(
     propensities: Any = None,
     **options: Any,
 ) -> Trajectories:
-    """Read and audit arrays that have a row for each decision, in order of time, one episode after another.
+    """Read and audit flat arrays, in the layout of d3rlpy's ``MDPDataset``.
 
-    An episode ends in an outcome at a terminal. It is censored at a timeout, or where the arrays end.
-    The columns of `observations` are named x0, x1 and so on, unless it is a frame or a mapping.
-    `options` are those of `titra.read`, such as `categories` and `bins`.
+    Each array has a row for each decision, in order of time, one episode after another.
+
+    Parameters
+    ----------
+    observations : array, frame or mapping of arrays
+        The state. An array's columns are named x0, x1 and so on.
+    actions : array
+        One label for each row.
+    rewards : array
+        The reward that followed each action.
+    terminals : array of bool
+        True where an episode ends in an outcome.
+    timeouts : array of bool, optional
+        True where an episode is censored. So is one that is still running where the arrays end.
+    patients : array, optional
+        Whose row it is. By default each episode is another patient.
+    propensities : array, optional
+        The known probability of each logged action.
+    **options
+        Further options of `read`, such as `categories` and `bins`.
+
+    Returns
+    -------
+    Trajectories
+
+    Examples
+    --------
+    >>> import titra
+    >>> titra.from_arrays([[0.1], [0.7], [0.4], [0.2]], [0, 1, 1, 0], [0, 1, 0, 0], [False, True, False, True])
+    <Trajectories: 4 rows, 2 episodes, 2 patients, 2 actions, 1 state columns>
     """
     state = named_columns(observations)
     rows = len(next(iter(state.values()), actions))
@@ -64,9 +91,18 @@ def _flags(name: str, values: Any, rows: int) -> Array:
 
 
 def to_arrays(data: Trajectories) -> dict[str, Array]:
-    """The arguments of `from_arrays`, and of d3rlpy's MDPDataset.
+    """Turn a table into flat arrays, which are the arguments of `from_arrays` and of d3rlpy's ``MDPDataset``.
 
-    Categories become numbers as they do for titra's learners, and an action is its place in `data.actions`.
+    Parameters
+    ----------
+    data : Trajectories
+        Its patients, propensities and ``allowed_`` flags are left out.
+
+    Returns
+    -------
+    dict of numpy.ndarray
+        The `observations`, `actions`, `rewards`, `terminals` and `timeouts`. An action is its place in
+        ``data.actions``, categories become numbers as they do for titra's learners, and missing values stay NaN.
     """
     require_trajectories(data)
     timeouts = np.zeros(len(data), bool)

@@ -57,19 +57,70 @@ def read(
     competing: str | None = None,
     follow_up: str | None = None,
 ) -> Trajectories:
-    """Read and audit a table of decisions from a path, or from a pandas or Polars frame.
+    """Read a table of decisions, and audit it.
 
-    `episode` to `propensity` name the columns that play those roles. All other columns are the state, unless
-    `state` lists it or `ignore` narrows it. `categories` are state columns whose numbers are only codes.
-    Without a terminal column, `ends` says whether episodes ended in an `"outcome"` or at a `"cutoff"`.
-    `bins` cuts a dose into actions, each of which includes its upper edge.
+    A row holds the state as it was known before the action, the action, and the reward that followed. A table from
+    `build` knows its treatments, outcomes, event and discount, but an option that you give wins.
 
-    `action` may name several treatments, and `doses` names those that are amounts. `outcomes` are further outcomes,
-    which are summed over an episode as the reward is. An `event` takes the place of the reward: the value is then its
-    risk by the `horizon`, which a `competing` event rules out. The horizon is in rows, or in the units of `follow_up`,
-    the column that holds the time from an episode's start to its event or censoring.
+    Parameters
+    ----------
+    source : path, pandas or Polars frame, or titra.recipes.Built
+        A path is a CSV, Parquet, Excel, SAS, Stata or SPSS file.
+    episode : str
+        The column that names each course of treatment, such as a stay.
+    time : str
+        The column of numbers or dates that orders an episode's rows.
+    action : str or sequence of str
+        The column of the treatment, or a column for each of several treatments.
+    reward : str
+        The column of the reward. Higher is better.
+    terminal : str, optional
+        The column that is 1 on the last row of an episode that ended in an outcome. A last row with 0 is censored.
+        By default it is the column of this name, if there is one. The same goes for `patient` and `propensity`.
+    patient : str, optional
+        The column that says whose episode it is. Without one, each episode is another patient.
+    propensity : str, optional
+        The column with the known probability of the logged action, as in a trial. Without one, it is estimated.
+    state : sequence of str, optional
+        The state columns. By default they are all the columns that have no other role.
+    ignore : sequence of str
+        Columns to leave out.
+    categories : sequence of str
+        State columns whose numbers are only codes.
+    ends : {"outcome", "cutoff"}, optional
+        How all the episodes ended, for a table with no terminal column.
+    bins : sequence of float, optional
+        Edges that cut a dose into actions. Each action includes its upper edge.
+    doses : str or sequence of str
+        The treatments that are amounts and not labels.
+    outcomes : str or sequence of str
+        Further outcomes. Each is summed over an episode as the reward is, and is never state.
+    event : str, optional
+        A column that flags an event, in place of the reward. A value is then the risk of it, and lower is better.
+    horizon : float, optional
+        The time by which that risk is counted. It is in the units of `follow_up`, and otherwise in rows.
+    competing : str, optional
+        A column that flags another event, which rules the first one out.
+    follow_up : str, optional
+        The column with the time from an episode's start to its event or censoring.
 
-    A table from `titra.build` knows its treatments, outcomes, event and discount. An option that is given wins.
+    Returns
+    -------
+    Trajectories
+        The table as titra understood it. Its `findings` hold the audit.
+
+    Raises
+    ------
+    TableError
+        If the table cannot be read without guessing. The message names the column or row, and the remedy.
+
+    Examples
+    --------
+    >>> import titra
+    >>> log = titra.synthetic.Dosing().log(100, seed=0).rename(columns={"episode": "stay"})
+    >>> data = titra.read(log, episode="stay", ignore=["heart_rate"])
+    >>> data.patients, list(data.state)
+    (100, ['age', 'creatinine', 'lactate', 'severity', 'unit'])
     """
     asked, built = Roles(action, doses, outcomes, reward, event, horizon, competing, follow_up), Provenance.of(source)
 

@@ -29,14 +29,32 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Trajectories:
-    """A table that has been understood and checked. `titra.read` makes one.
+    """A table that has been understood and audited. `read` makes one, and ``len`` gives its number of rows.
 
-    Rows are in order of episode and time, and episode e is the rows from `offsets[e]` to `offsets[e + 1]`.
-    `usual_gap` is the median time between rows, and None if they are evenly spaced. A discount is for that long.
-
-    With doses or several treatments, the `regimen` says how actions are made of what was `given`. `outcomes` are
-    further rewards, by name. With `events`, the reward is -1 for the event, so that a value is minus a risk. `limits`
-    are then the least and the most that a value can be.
+    Attributes
+    ----------
+    episodes, patients : int
+        How many there are.
+    actions : tuple
+        The labels of the actions that were logged.
+    state : pandas.DataFrame
+        The state columns. Here and in the next three, rows are in order of episode and time.
+    time, reward : numpy.ndarray
+        A number for each row. With an event the reward is -1 for the event, so that a value is minus a risk.
+    action : numpy.ndarray
+        Each row's action, as its place in `actions`.
+    outcomes : mapping of numpy.ndarray
+        The further outcomes, by name.
+    offsets : numpy.ndarray
+        Episode ``e`` is the rows from ``offsets[e]`` to ``offsets[e + 1]``.
+    episode_ids, ended : numpy.ndarray
+        Each episode's name, and whether it ended in an outcome. The others are censored.
+    usual_gap : float or None
+        The median time between rows, which is the time that a discount is for. None if they are evenly spaced.
+    findings : tuple
+        What the audit saw. Each has a `message` and a `level`, which is "stop", "warning" or "note".
+    provenance : titra.recipes.Provenance or None
+        How the table was made, if by a recipe.
     """
 
     source: str
@@ -59,10 +77,12 @@ class Trajectories:
     default_discount: float | None
     roles: Mapping[str, str]
     findings: tuple[Finding, ...] = ()
+    # With doses or several treatments, how actions are made of what was given.
     regimen: Regimen | None = None
     given: Floats | None = None
     outcomes: Mapping[str, Floats] = field(default_factory=dict)
     events: Events | None = None
+    # With events, the least and the most that a value can be.
     limits: tuple[float, float] | None = None
     # How a state column of 0 and 1 was written, if as no and yes.
     words: Mapping[str, tuple[str, str]] = field(default_factory=dict)
@@ -207,7 +227,20 @@ class Trajectories:
         return (rng.permutation(self.patients) % count)[self.row_patient]
 
     def split(self, test_share: float = 0.3, seed: int = 0) -> tuple["Trajectories", "Trajectories"]:
-        """Training and test parts with no patient in common."""
+        """Deal the patients at random into a training part and a test part.
+
+        Parameters
+        ----------
+        test_share : float
+            The share of the patients to hold out.
+        seed : int
+            Fixes who is held out.
+
+        Returns
+        -------
+        train, test : Trajectories
+            They have no patient in common.
+        """
         require_whole("seed", seed, 0)
         if not 0 < test_share < 1:
             raise SettingError(f"The share of patients held out must be between 0 and 1, not {test_share}.")

@@ -12,7 +12,21 @@ LEVEL = 0.95
 
 
 class Interval(NamedTuple):
-    """An estimate and its 95% interval."""
+    """An estimate and its confidence interval. It is a named tuple, and prints to the digits that matter.
+
+    Attributes
+    ----------
+    estimate : float
+        The point estimate.
+    low, high : float
+        The ends of the 95% interval. In a `Comparison`, the intervals of differences hold together in 95%.
+
+    Examples
+    --------
+    >>> import titra
+    >>> print(titra.Interval(0.0412, 0.0133, 0.0691))
+    0.041 (0.013 to 0.069)
+    """
 
     estimate: float
     low: float

@@ -10,7 +10,15 @@ from titra.learn.policy import Policy, require_policy
 
 
 def export_onnx(policy: Policy, path: str | os.PathLike[str]) -> None:
-    """Write one decision of `policy`, with its preprocessing and without its fingerprints, as an ONNX file."""
+    """Write one decision of a policy as an ONNX model, which runs without titra. It needs the ``onnx`` extra.
+
+    Parameters
+    ----------
+    policy : Policy
+        The model holds its preprocessing, and leaves out the fingerprints of its training patients.
+    path : path
+        A file name that ends in .onnx.
+    """
     require_policy(policy)
     if Path(path).suffix.lower() != ".onnx":
         raise SettingError(f"{path} must end in .onnx.")

@@ -17,10 +17,38 @@ from titra.parallel import workers
 
 
 class ExtraTreesRegressor(RegressorMixin, BaseEstimator):
-    """Extremely randomized trees for one numeric target. NaN in X is a missing value.
+    """Extremely randomized trees for one numeric target, as a scikit-learn regressor.
 
-    The parameters mean what they do in `sklearn.ensemble.ExtraTreesRegressor`. For a given `random_state`
-    the result is the same at any `n_jobs`.
+    It takes missing values. It has no bootstrap, and takes no sparse input.
+
+    Parameters
+    ----------
+    n_estimators : int
+        The number of trees.
+    max_features : int, float, "sqrt", "log2" or None
+        The features that are tried at a split, as a count or a share. None is all of them.
+    min_samples_split : int or float
+        The fewest rows in a node that is split, as a count or a share.
+    min_samples_leaf : int or float
+        The fewest rows in a leaf, as a count or a share.
+    max_depth : int, optional
+        By default there is no limit.
+    n_jobs : int, optional
+        Threads. The default is one, and their number never changes the result.
+    random_state : int or numpy.random.RandomState, optional
+        Fixes the result.
+
+    Attributes
+    ----------
+    feature_importances_ : numpy.ndarray
+        After `fit`, each feature's share of the fall in squared error.
+
+    Examples
+    --------
+    >>> from titra.forest import ExtraTreesRegressor
+    >>> forest = ExtraTreesRegressor(10, random_state=0).fit([[0.0], [1.0], [2.0]], [0.0, 10.0, 20.0])
+    >>> forest.predict([[1.0]])
+    array([10.])
     """
 
     def __init__(
@@ -43,6 +71,22 @@ class ExtraTreesRegressor(RegressorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Grow the trees.
+
+        Parameters
+        ----------
+        X : array or frame
+            Rows by features, with NaN where a value is missing.
+        y : array
+            A number for each row.
+        sample_weight : array, optional
+            A weight for each row, of 0 or more.
+
+        Returns
+        -------
+        ExtraTreesRegressor
+            This regressor.
+        """
         require_whole("n_estimators", self.n_estimators, 1)
         x, target = validate_data(self, X, y, dtype=np.float32, ensure_all_finite="allow-nan", y_numeric=True)
         weight = _weights(sample_weight, len(x))
@@ -56,6 +100,18 @@ class ExtraTreesRegressor(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
+        """Predict the target as the mean over the trees.
+
+        Parameters
+        ----------
+        X : array or frame
+            Rows by the features that were given to `fit`.
+
+        Returns
+        -------
+        numpy.ndarray
+            A number for each row.
+        """
         check_is_fitted(self)
         x = validate_data(self, X, dtype=np.float32, ensure_all_finite="allow-nan", reset=False)
         with workers(self.n_jobs or 1):

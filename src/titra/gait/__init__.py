@@ -8,17 +8,19 @@ if TYPE_CHECKING:
     from titra.gait.loading import load
     from titra.gait.model import Model
     from titra.gait.paper.settings import Search
+    from titra.gait.result import Result
     from titra.gait.study import run_study
     from titra.gait.walks.cohort import Cohort, read
     from titra.gait.walks.database import download
     from titra.gait.walks.walkers import write_walkers
 
-__all__ = ["Cohort", "Model", "Search", "download", "load", "read", "run_study", "write_walkers"]
+__all__ = ["Cohort", "Model", "Result", "Search", "download", "load", "read", "run_study", "write_walkers"]
 
 # Imported on first use, so that reading walks needs no JAX, and simulating no pymoo.
 _HOMES = {
     "Cohort": "walks.cohort",
     "Model": "model",
+    "Result": "result",
     "Search": "paper.settings",
     "download": "walks.database",
     "load": "loading",

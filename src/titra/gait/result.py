@@ -14,6 +14,7 @@ from titra.display import card
 from titra.gait.model import Model
 from titra.progress import stage
 from titra.report import gait_pages
+from titra.report.gallery import Gallery, HasFigures
 from titra.studies.result import json_bytes
 
 FILES = "report.html", "results.json", "model.titra"
@@ -24,7 +25,7 @@ def page_of(folder: Path, subject: str) -> Path:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(HasFigures):
     """What `run_study` found.
 
     Attributes
@@ -33,6 +34,10 @@ class Result:
         The fitted network.
     results : dict
         Every number in the report.
+    summary : str
+        The errors of the network and of its controls, in plain sentences.
+    figures : list of str
+        The names that `figure` takes. Those of a subject's page are like "park1/strides".
     """
 
     model: Model
@@ -50,7 +55,13 @@ class Result:
         return gait_pages.summary(self.results)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each role and method: the mean `error`, then that of each feature, in between-subject SD."""
+        """Give the errors as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each role and method: the mean `error`, then that of each feature, in between-subject SD.
+        """
         return pd.DataFrame(
             {"role": name, "method": method, "error": row["error"]} | row["errors"]
             for name, role in self.results["roles"].items()
@@ -58,8 +69,17 @@ class Result:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """What `results.json` holds, each subject's strides included."""
+        """Give what results.json holds.
+
+        Returns
+        -------
+        dict
+            It includes each subject's strides.
+        """
         return {"summary": self.summary} | self.results
+
+    def _gallery(self) -> Gallery:
+        return gait_pages.all_figures(self.to_dict())
 
     def files(self, folder: str | os.PathLike[str]) -> dict[Path, bytes]:
         report, numbers, model = (Path(folder) / name for name in FILES)
@@ -72,7 +92,13 @@ class Result:
             return files | {report: gait_pages.render(results).encode()}
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write report.html, a page for each subject, results.json and model.titra. An earlier study's pages go."""
+        """Write report.html, a page for each subject, results.json and model.titra.
+
+        Parameters
+        ----------
+        folder : path
+            The pages of an earlier study in it are removed.
+        """
         place = Path(folder).expanduser()
         earlier, files = _pages_in(place), self.files(place)
         write_files(files)

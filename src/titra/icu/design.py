@@ -25,9 +25,22 @@ _STEP = _Unchosen(10)
 class Design:
     """The settings of an extraction.
 
-    `step` is the grid in minutes, and `lag` the minutes that a record with no storetime is taken to have waited.
-    `doses` are the upper edges of propofol levels 1 and 2 in mcg/kg/min. `weights` change those of the reward by
-    name. `items` is a table of further item ids. The `discount` for each step defaults to a horizon of 72 hours.
+    Parameters
+    ----------
+    protocol : {"default", "paper"}
+        "paper" follows the published method, whose cohort and states use the future.
+    step : int
+        The minutes between decisions. If neither this nor the discount is given, a study chooses the step.
+    lag : int
+        The minutes that a record with no storetime is taken to have waited.
+    doses : sequence of float
+        The upper edges of propofol levels 1 and 2, in mcg/kg/min.
+    weights : mapping
+        Changes to the reward's weights, by name.
+    items : path, optional
+        A table of further item ids.
+    discount : float, optional
+        For each step. The default gives a horizon of 72 hours.
     """
 
     protocol: Literal["default", "paper"] = "default"

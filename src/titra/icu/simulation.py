@@ -55,7 +55,19 @@ def is_simulated(folder: Path) -> bool:
 
 
 def simulate(folder: str | os.PathLike[str], stays: int = 500, *, seed: int = 0, progress: bool = True) -> None:
-    """Write `stays` simulated ICU stays, each of another patient, as compressed CSV files under `folder`."""
+    """Write simulated ICU stays in the layout of a MIMIC-IV release.
+
+    Parameters
+    ----------
+    folder : path
+        Where the compressed CSV files go. A folder that holds other tables is refused.
+    stays : int
+        How many to simulate, each of another patient.
+    seed : int
+        Fixes the files.
+    progress : bool
+        Whether to draw progress bars.
+    """
     require_whole("stays", stays, 1, 1_000_000)
     require_whole("seed", seed, 0)
     folder = Path(folder).expanduser()

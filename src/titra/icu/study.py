@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from titra.atomic import write_files
 from titra.cluster import Scheduler, on_cluster
@@ -32,6 +33,8 @@ from titra.learn.learner import Origin
 from titra.learn.policy import Policy
 from titra.parallel import workers
 from titra.progress import show_progress, stage
+from titra.report import tables
+from titra.report.gallery import Gallery, HasFigures, gallery
 from titra.report.sentences import verdict_sentence
 from titra.studies.cache import resumable
 from titra.studies.fits import Job, fit_all
@@ -43,12 +46,12 @@ _HEADLINE = "verdict", "reason", "value", "usual_care", "gain"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study(ShowsVerdict):
+class Study(ShowsVerdict, HasFigures):
     """What an ICU study found.
 
     Attributes
     ----------
-    verdict, reason, value, usual_care, gain
+    verdict, summary, reason, value, usual_care, gain, figures
         As in `titra.Result`.
     policy : titra.Policy
         The best supported policy. With the paper's protocol, it is the supervised actor-critic of the first seed.
@@ -81,12 +84,40 @@ class Study(ShowsVerdict):
         return sentence
 
     def to_dict(self) -> dict[str, Any]:
-        """What `results.json` holds: aggregates, and a real stay's timeline only if one was asked for."""
+        """Give what results.json holds.
+
+        Returns
+        -------
+        dict
+            Aggregates, and a real stay's timeline only if one was asked for.
+        """
         headline = {name: getattr(self, name) for name in ("verdict", "summary", *_HEADLINE)}
         return plain(headline | self.details)
 
+    def to_frame(self) -> pd.DataFrame:
+        """Give each policy's estimates as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each `policy`, with its `verdict`, `value`, `usual_care`, `gain` and `reason`. An interval takes
+            three columns, such as `gain`, `gain_low` and `gain_high`.
+        """
+        return tables.frame(self.to_dict(), "policies", tables.OF_SEVERAL_POLICIES)
+
+    def _gallery(self) -> Gallery:
+        from titra.report.icu import drawings
+
+        return gallery(drawings(), self.to_dict())
+
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write report.html, results.json, policy.titra and the folder evaluation. A failure loses nothing."""
+        """Write report.html, results.json, policy.titra and the folder evaluation. A failure loses nothing.
+
+        Parameters
+        ----------
+        folder : path
+            It is made if it does not exist. Only titra's own earlier outputs are replaced.
+        """
         from titra.report.icu import render
 
         checks = replace(self.evaluation, policy=None).files(Path(folder) / "evaluation") if self.evaluation else {}

@@ -18,12 +18,35 @@ _LEARNING_RATES = {"adam": 0.01, "sgd": 0.02}
 
 @dataclass(frozen=True, kw_only=True)
 class SupervisedActorCritic(NetworkLearner):
-    """Settings for the supervised actor-critic. `fit` returns a Policy.
+    """An actor-critic whose actor is also pulled towards the clinicians' probabilities (Yu, Ren and Dong 2020).
 
-    The actor follows the critic with the weight 1 - `supervision`, and with the rest a supervisor that learns the
-    clinicians' actions. `hidden` gives the units of the actor and the critic, as a number or one for each layer.
-    The paper's update is `optimizer="sgd"` with `signal="td"`, the logged action's temporal-difference error, which
-    favours whatever clinicians do often. The default weighs every action by the critic's advantage.
+    Its `fit` returns a `Policy` that gives each action a probability.
+
+    Parameters
+    ----------
+    discount, seed, history, require
+        As for `FittedQ`.
+    hidden : int or sequence of int
+        The hidden units of the actor and of the critic: one number, or one for each of up to 8 layers of 2,048.
+    steps : int
+        Gradient steps.
+    batch_size : int
+        The rows in each step.
+    learning_rate : float, optional
+        The default is 0.01 with Adam, and 0.02 with SGD.
+    target_rate : float
+        How far the target network moves towards the critic in a step.
+    supported : bool
+        Whether to choose only among the actions that clinicians take often enough. A default study sets it.
+    supervision : float
+        The weight of the clinicians against the critic, from 0 to 1. At 1 the policy is a clone.
+    supervisor_hidden : int or sequence of int
+        The hidden units of the network that learns the clinicians' actions. Raise it if a clone misses what they do.
+    optimizer : {"adam", "sgd"}
+        The paper's is "sgd".
+    signal : {"advantage", "td"}
+        What the actor follows. The default weighs every action by the critic's advantage. The paper's is "td", the
+        logged action's temporal-difference error, which favours whatever clinicians do often.
     """
 
     method: ClassVar[str] = "supervised-actor-critic"
@@ -64,7 +87,15 @@ class SupervisedActorCritic(NetworkLearner):
 
 @dataclass(frozen=True, kw_only=True)
 class ActorCritic(SupervisedActorCritic):
-    """The same with no supervision: nothing keeps the actor near what clinicians did."""
+    """The actor-critic with no supervision. Nothing keeps it near the data, so its verdict is often `unsupported`.
+
+    Parameters
+    ----------
+    discount, seed, history, require
+        As for `FittedQ`.
+    hidden, steps, batch_size, learning_rate, target_rate, supported, supervisor_hidden, optimizer, signal
+        As for `SupervisedActorCritic`.
+    """
 
     method: ClassVar[str] = "actor-critic"
 

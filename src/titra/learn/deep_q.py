@@ -40,10 +40,21 @@ class _QLearner(NetworkLearner):
 
 @dataclass(frozen=True, kw_only=True)
 class ConservativeQ(_QLearner):
-    """Settings for conservative Q-learning. `fit` returns a Policy, which takes the action of the highest Q.
+    """Conservative Q-learning (CQL; Kumar et al. 2020), which lowers Q of the actions that clinicians seldom take.
 
-    A penalty with the weight `conservatism` lowers Q of the actions that clinicians seldom take in a state. Values
-    are counted in standard deviations of the returns, so the weight means the same at any scale of reward.
+    Its `fit` returns a `Policy` that takes the action of the highest Q.
+
+    Parameters
+    ----------
+    discount, seed, history, require
+        As for `FittedQ`.
+    hidden, steps, batch_size, target_rate, supported
+        As for `SupervisedActorCritic`.
+    learning_rate : float, optional
+        Adam's first rate. The default is 0.003.
+    conservatism : float
+        The weight of the penalty. At 0 this is double Q-learning, and at 1,000 the policy takes about the clinicians'
+        likeliest action. Values are in standard deviations of the returns, so it means the same at any scale of reward.
     """
 
     method: ClassVar[str] = "cql"
@@ -64,10 +75,19 @@ class ConservativeQ(_QLearner):
 
 @dataclass(frozen=True, kw_only=True)
 class BatchConstrainedQ(_QLearner):
-    """Settings for batch-constrained Q-learning. `fit` returns a Policy, which takes the best eligible action.
+    """Batch-constrained Q-learning (BCQ; Fujimoto et al. 2019), which rules out actions that clinicians seldom take.
 
-    A second network imitates the clinicians. An action is eligible, in targets and in advice, if its probability
-    is at least `threshold` times that of their likeliest action.
+    A second network imitates the clinicians. Its `fit` returns a `Policy` that takes the best action that is left.
+
+    Parameters
+    ----------
+    discount, seed, history, require
+        As for `FittedQ`.
+    hidden, steps, batch_size, learning_rate, target_rate, supported
+        As for `ConservativeQ`.
+    threshold : float
+        An action counts, in targets and in advice, if it is at least this many times as likely as the clinicians'
+        likeliest one. At 0 this is double Q-learning, and at 1 only that likeliest action is left.
     """
 
     method: ClassVar[str] = "bcq"

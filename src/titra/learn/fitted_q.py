@@ -30,13 +30,50 @@ _MOST_LEAF_VISITS = 50_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class FittedQ(ForestLearner):
-    """Settings for fitted Q iteration. `fit` returns a Policy.
+    """Fitted Q iteration (Ernst, Geurts and Wehenkel 2005) on extremely randomized trees.
 
-    The trees are regrown during `iterations` Bellman steps, then frozen and swept until the values settle.
-    The policy defers to the clinician unless an action that clinicians take with at least `min_probability` looks
-    better by `caution` standard errors; with `caution=None` it is plainly greedy. Each decision is kept for
-    `hold` rows. `per_action` grows a forest for each action in place of one for all. Settings left as None are
-    chosen from the data. A scikit-learn `regressor` gives the values instead, and a policy that cannot be saved.
+    The policy defers to the clinician unless an action that clinicians take often enough looks better than usual care.
+    A learner holds only settings, and its `fit` returns a `Policy`.
+
+    Parameters
+    ----------
+    discount : float, optional
+        The weight of the next row's rewards, from 0 to 1. The default is the table's.
+    seed : int
+        Fixes the result.
+    history : {"auto", "none"}
+        With "auto", the policy sees as much of an episode's earlier rows as held-out patients show to help.
+    require : str, optional
+        A SQL condition on the row and the `action`, which all of the policy's advice must meet.
+    trees : int, optional
+        The trees in a forest, at most 10,000. The default is 50, falling to 20 from 10,000 distinct states on.
+    iterations : int
+        The Bellman steps during which the trees are regrown. They are then frozen, and swept until the values settle.
+    hold : int
+        The rows that a decision is kept for, up to 1,000.
+    caution : float or None
+        The standard errors by which an action must beat usual care. None gives the plain greedy policy, which never
+        defers.
+    min_probability : float, optional
+        The least chance with which clinicians must take an action for the policy to depart to it. The default is 0.05,
+        or 0.25 over the number of actions if that is less, and also a tenth of the likeliest action's chance.
+    min_samples_split : int, optional
+        The smallest node that is split. By default held-out patients decide.
+    max_features : float
+        The share of the features that are tried at a split.
+    per_action : bool, optional
+        Whether to grow a forest for each action, with no prognosis and no shrinkage. By default that is done only for
+        data with almost no noise.
+    regressor : scikit-learn regressor, optional
+        Gives the values in place of the trees. It is refitted for each action at each of the `iterations`, and the
+        policy cannot be saved.
+
+    Examples
+    --------
+    >>> import titra
+    >>> data = titra.read(titra.synthetic.Dosing().log(200, seed=0))
+    >>> titra.FittedQ(trees=5, iterations=5).fit(data)
+    <Policy: fqi, 3 actions, 6 state columns>
     """
 
     method: ClassVar[str] = "fqi"

@@ -94,7 +94,22 @@ class Learner(ABC):
         return rule
 
     def fit(self, data: Trajectories, *, jobs: int | None = None, progress: bool = True) -> Policy:
-        """Learn from every row of `data`. The number of threads, `jobs`, never changes the result."""
+        """Learn a policy from every row of a table.
+
+        Parameters
+        ----------
+        data : Trajectories
+            From `read`.
+        jobs : int, optional
+            Threads. The default is every core, and their number never changes the result.
+        progress : bool
+            Whether to draw progress bars in a terminal or a notebook.
+
+        Returns
+        -------
+        Policy
+            It comes with no estimate of its value. Use `evaluate` on other patients, or `run_study`.
+        """
         data = self.suited(data)
         with workers(jobs), show_progress(progress):
             return fit_together([self], data)[0]
@@ -220,7 +235,19 @@ class ForestLearner(Learner):
 
 @dataclass(frozen=True, kw_only=True)
 class Cloning(ForestLearner):
-    """Behaviour cloning: a policy that takes each action as often as clinicians did in such a state."""
+    """Behaviour cloning: learn a policy that takes each action as often as clinicians did in such a state.
+
+    Parameters
+    ----------
+    discount, seed, history, require, trees
+        As for `FittedQ`. Of an episode's earlier rows, a clone uses the previous action at most.
+
+    Examples
+    --------
+    >>> import titra
+    >>> titra.Cloning(trees=5).fit(titra.read(titra.synthetic.Dosing().log(100, seed=0)))
+    <Policy: cloning, 3 actions, 6 state columns>
+    """
 
     method: ClassVar[str] = "cloning"
     sees_outcomes: ClassVar[bool] = False

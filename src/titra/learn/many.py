@@ -22,10 +22,22 @@ def _loop(learner: NetworkLearner) -> object:
 def fit_many(
     learners: Sequence[Learner], data: Trajectories, *, jobs: int | None = None, progress: bool = True
 ) -> list[Policy]:
-    """Each learner's policy, in order.
+    """Fit several learners to one table, sharing the work that they have in common.
 
     Network learners that differ only in `seed`, `supervision`, `conservatism` or `threshold` are trained at once, as
-    one wider computation. Its arithmetic is that of separate fits, but for rounding. Other learners are fitted in turn.
+    one wider computation. The results are those of separate fits, but for rounding. Other learners are fitted in turn.
+
+    Parameters
+    ----------
+    learners : sequence of learners
+        Such as ``[titra.ConservativeQ(seed=seed) for seed in range(5)]``.
+    data, jobs, progress
+        As for `FittedQ.fit`.
+
+    Returns
+    -------
+    list of Policy
+        One for each learner, in order.
     """
     if not isinstance(learners, Sequence) or not all(isinstance(it, Learner) for it in learners):
         raise SettingError("fit_many takes a list of learners, such as [titra.ConservativeQ(seed=1)], then the data.")

@@ -44,9 +44,18 @@ _NEEDS_HISTORY = (
 
 
 class Advice(NamedTuple):
-    """`probabilities` is the policy itself, and `action` the most probable one. It is not `decided` if it is held.
+    """What a policy says of one row. It is a named tuple.
 
-    Where the policy leaves the decision to the clinician, `action` is None and `probabilities` model usual care.
+    Attributes
+    ----------
+    action : str, number or None
+        The most probable action, or None where the policy leaves the decision to the clinician.
+    probabilities : dict
+        The chance of each action, which is the policy itself. Where it defers, they model usual care.
+    decided : bool
+        False where an earlier decision is held.
+    defer : bool
+        Whether the policy leaves the decision to the clinician.
     """
 
     action: Label | None
@@ -65,11 +74,43 @@ def with_restrictions(x: Floats, allowed: Flags, restricted: Sequence[int]) -> F
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Policy:
-    """Probabilities of actions given a state. It decides on rows 0, `hold`, 2 * `hold` of an episode.
+    """A learned way of treating patients. It comes from a learner's `fit`, from `run_study` or from `load`.
 
-    If it `needs_previous`, the action of the row before is part of its state. It defers on rows outside its
-    `scope`, and the `schedule` has the times of its stages. With doses or several treatments, the `regimen` says what
-    each action is made of. Where its `requirement` rules an action out, it chooses among the others, and never defers.
+    In each state it gives every action a probability, or else it defers to the clinician. It also defers on a row that
+    lies far outside its training table. Where a requirement rules an action out, it chooses among the others.
+
+    Attributes
+    ----------
+    actions : tuple
+        The labels of the actions, in the order of their probabilities.
+    columns : list of str
+        The state columns that it reads.
+    method : str
+        The learner's name on the command line, such as "fqi".
+    settings : mapping
+        The learner's settings.
+    discount : float
+        The discount that it was learned for.
+    hold : int
+        It decides on rows 0, `hold`, 2 * `hold` of an episode, and keeps its action between them.
+    needs_previous : bool
+        Whether it goes by the action of the row before.
+    needs_history : bool
+        Whether it goes by an episode's earlier rows.
+    always_defers : bool
+        Whether it leaves every decision to the clinician.
+    follows_usual_care : bool
+        Whether it changes nothing, because it always defers or only imitates the clinicians.
+
+    Examples
+    --------
+    >>> import titra
+    >>> log = titra.synthetic.Dosing().log(100, seed=0)
+    >>> policy = titra.Cloning(trees=5).fit(titra.read(log))
+    >>> list(policy.recommend(log))
+    ['episode', 'time', 'action', 'decided', 'defer', 'outside', 'p_high', 'p_low', 'p_none']
+    >>> policy.advise(log.iloc[0]).action in policy.actions
+    True
     """
 
     method: str
@@ -84,7 +125,9 @@ class Policy:
     needs_previous: bool = False
     memory: Memory | None = None
     scope: Scope | None = None
+    # The times of its stages.
     schedule: Schedule | None = None
+    # With doses or several treatments, what each action is made of.
     regimen: Regimen | None = None
     requirement: Requirement | None = None
     # What a clinical package needs to apply the policy to raw signals. The core only stores it.
@@ -161,7 +204,18 @@ class Policy:
         return Decisions(probabilities, (defers & ~bound if self.requirement else defers) | unknown)
 
     def treatments(self, action: Label) -> dict[str, Label]:
-        """What one of the `actions` gives of each treatment, in the table's own units."""
+        """Say what an action gives of each dose or treatment.
+
+        Parameters
+        ----------
+        action : str or number
+            One of the policy's `actions`.
+
+        Returns
+        -------
+        dict
+            The amount or label for each treatment's column, in the table's own units.
+        """
         if (place := positions([action], self.actions)[0]) < 0:
             raise SettingError(f"{action!r} is not among the policy's actions, which are {self.actions}.")
         if self.regimen is None:
@@ -205,17 +259,32 @@ class Policy:
         bins: Sequence[float] | None = None,
         allow_shift: str | Sequence[str] = (),
     ) -> pd.DataFrame:
-        """Advice for each row of a path or a frame, sorted by episode and time.
+        """Advise on each row of a table.
 
-        `p_<action>` is the policy itself, and `action` is the most probable one. `decided` is 0 where an earlier
-        decision is held. Where `defer` is 1 the decision is the clinician's: `action` is then missing, and the `p_`
-        columns model usual care. A frame's advice carries that frame's row labels, so it can be joined back.
+        Parameters
+        ----------
+        table : path, or pandas or Polars frame
+            It has the policy's state columns, and any ``allowed_`` ones. For a policy that goes by earlier treatment,
+            it has all of each episode's rows so far, with what was given.
+        episode, time : str
+            The columns that name the episode and order its rows.
+        action : str
+            The column of what was given. It may be empty on an episode's last row.
+        bins : sequence of float, optional
+            The edges that cut that column into actions, if the training table was read with them.
+        allow_shift : str or sequence of str
+            Columns that may differ as a whole from the training table's. Any other such shift is an error.
 
-        A row that lies far `outside` the training table is deferred. A column that has shifted as a whole is an error,
-        unless `allow_shift` names it.
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each row, sorted by `episode` and `time`. A pandas frame's unnamed index is kept, for joining.
 
-        A policy that `needs_previous` reads the earlier rows' `action` column, cut at `bins` if it holds doses.
-        One that was learned with doses or several treatments reads their columns, and adds its advice for each.
+            - ``p_<action>`` is the chance of each action, and `action` is the most probable one.
+            - `defer` is 1 where the clinician decides. `action` is then missing, and the chances model usual care.
+            - `outside` is 1 where it defers because the row is unlike any that it learned from.
+            - `decided` is 0 where an earlier decision is held.
+            - With doses or several treatments, a column for each says what `action` gives of it.
         """
         source, order, x, allowed, previous, recalled = self._read(table, episode, time, action, bins, allow_shift)
         step, outside = steps(order.offsets), self._outside(x, source.source, stacklevel=3)
@@ -315,12 +384,28 @@ class Policy:
         allowed: Any = None,
         deferred: bool = False,
     ) -> Advice:
-        """What `recommend` says of one row, in a fraction of the time.
+        """Advise on one row. This gives what `recommend` does, in a fraction of the time.
 
-        `row` maps the state columns, and any `allowed_` ones, to their values. For a policy from `from_arrays` it may
-        be a bare observation. `step` counts the episode's rows from 0, and `previous` is the action of the row before.
-        Between scheduled decisions that action is held, unless the advice for that row was `deferred`. `allowed` is
-        True or False for each of `actions`.
+        For a policy that `needs_history`, use `start_episode` instead.
+
+        Parameters
+        ----------
+        row : dict, pandas.Series or array
+            The state columns and any ``allowed_`` ones, with None or NaN where a value is missing. For a policy
+            from arrays it may be a bare observation.
+        step : int, optional
+            The row's place in its episode, from 0. Give it if the policy has stages, or to keep to its `hold`.
+        previous : str or number, optional
+            The action that was really given at the row before. Between scheduled decisions, it is held. A policy
+            that `needs_previous` needs it unless `step` is 0.
+        allowed : sequence of bool, optional
+            Which of the policy's `actions` are possible now.
+        deferred : bool
+            Whether the advice for the row before was to defer. Between scheduled decisions, the deferral is then held.
+
+        Returns
+        -------
+        Advice
         """
         if self.memory and step != 0:
             raise SettingError(_NEEDS_HISTORY)
@@ -377,10 +462,21 @@ class Policy:
         return Advice(action, dict(zip(self.actions, chances.tolist(), strict=True)), decided)
 
     def predict(self, observations: Any, *, step: Any = None, previous: Any = None) -> Array:
-        """The most probable action of a fresh decision for each of the observations, given as to `from_arrays`.
+        """Give the most probable action of a fresh decision for each observation.
 
-        Where the policy would defer, that is the clinicians' most probable action. `previous` has each one's previous
-        action, or None on an episode's first row.
+        Parameters
+        ----------
+        observations : array, frame or mapping of arrays
+            As for `from_arrays`.
+        step : int or array of int, optional
+            Each row's place in its episode, for a policy with stages.
+        previous : sequence, optional
+            Each row's previous action, or None on an episode's first row, for a policy that `needs_previous`.
+
+        Returns
+        -------
+        numpy.ndarray
+            An action for each row. Where the policy would defer, it is the clinicians' most probable one.
         """
         if self.memory:
             raise SettingError(_NEEDS_HISTORY)
@@ -454,6 +550,13 @@ class Policy:
         return labels.take(probabilities.argmax(axis=1)).reset_index(drop=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the policy to a file that `load` opens. A failure leaves an earlier file whole.
+
+        Parameters
+        ----------
+        path : path
+            By custom it ends in .titra. An existing file is replaced only if it is a policy too.
+        """
         from titra.learn.storage import to_bytes
 
         write_files({Path(path): to_bytes(self)})

@@ -24,14 +24,32 @@ def roll_out(
     max_steps: int = 10_000,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Follow the policy for some episodes, drawing each action from its probabilities and keeping to its hold.
+    """Follow a policy in a Gymnasium environment, drawing each action from its probabilities and keeping to its hold.
 
     An environment has no clinician, so where the policy defers, the action is drawn from its model of usual care.
-    `columns` names the values of an array observation, and `actions` gives the policy's label for each of the
-    environment's actions. An `action_mask` in the environment's info rules actions out.
 
-    Each row is an episode: its `total` reward, its `discounted` return at the policy's discount, its `steps`, whether
-    it `terminated` (or else was truncated, by the environment or at `max_steps`), and the `seed` of its reset.
+    Parameters
+    ----------
+    policy : Policy
+        The policy to follow.
+    environment : gymnasium.Env
+        Its actions must be discrete. An ``action_mask`` in its info rules actions out.
+    episodes : int
+        How many to run.
+    columns : sequence of str, optional
+        Names for the values of an array observation. The default is x0, x1 and so on.
+    actions : sequence, optional
+        The policy's label for each of the environment's actions. The default is their numbers.
+    max_steps : int
+        An episode is truncated after this many steps.
+    seed : int
+        For one seed, every policy meets the same starts.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each episode, with its `total` reward, its `discounted` return at the policy's discount, its `steps`,
+        whether it `terminated`, and the `seed` of its reset. A truncated return lacks what would have followed.
     """
     require_policy(policy)
     for name, value, least in (("episodes", episodes, 1), ("max_steps", max_steps, 1), ("seed", seed, 0)):

@@ -127,7 +127,22 @@ def _network_arrays(scaler: Scaler, prefix: str = "scaler", **networks: Layers) 
 
 
 def load(path: str | os.PathLike[str]) -> Policy:
-    """Open a stored policy."""
+    """Open a policy that this or any earlier release of titra saved. No code in the file is run.
+
+    Parameters
+    ----------
+    path : path
+        A file from `Policy.save`, or a study's policy.titra.
+
+    Returns
+    -------
+    Policy
+
+    Raises
+    ------
+    PolicyFileError
+        If the file is damaged, is no policy, or needs a later release.
+    """
     return _FILE.open(path, _assemble)
 
 

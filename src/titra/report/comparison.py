@@ -120,9 +120,12 @@ def balance(results: Results) -> Figure | None:
     return figure
 
 
+DRAWINGS = values, thresholds, curves, grids, balance
+
+
 def render(results: Results) -> str:
     shown = {
         "sentences": comparison_sentences(results),
         "csv": {name: tables.csv(results, name) for name in tables.TABLES},
     }
-    return render_page("comparison.html", results | shown, [values, thresholds, curves, grids, balance])
+    return render_page("comparison.html", results | shown, DRAWINGS)

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from titra.report.gallery import Drawing
 from titra.report.style import ACTIONS, OTHER, POLICY, USUAL, WARNING, WIDTH, percentage, short
 
 Results = dict[str, Any]
@@ -203,3 +204,7 @@ def curves(results: Results) -> Figure | None:
 
 def grids(results: Results) -> Figure | None:
     return two_drugs(results["data"]["treatments"], results["diagnostics"]["grids"])
+
+
+def drawings(results: Results) -> list[Drawing]:
+    return [] if results["diagnostics"] is None else [values, action_mix, profiles, overlap, drivers, curves, grids]

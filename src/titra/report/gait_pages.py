@@ -4,8 +4,12 @@ from typing import Any
 
 from titra.report import gait_figures as figures
 from titra.report import gait_paper_figures as paper
+from titra.report.gallery import Drawing, Gallery, gallery
 from titra.report.page import render_page
 from titra.report.style import svg
+
+# A template, what it sees, and its figures.
+_Page = tuple[str, dict[str, Any], list[Drawing]]
 
 _LABELS = {"feature_labels": figures.FEATURES, "method_labels": figures.METHODS, "role_labels": figures.ROLES}
 _PAPER_LABELS = _LABELS | {"method_labels": paper.METHODS}
@@ -43,20 +47,39 @@ def _searched(role: dict[str, Any], error: dict[str, str]) -> str:
     )
 
 
-def render(results: dict[str, Any]) -> str:
+def _page(results: dict[str, Any]) -> _Page:
     if results["protocol"] != "paper":
-        return render_page("gait.html", results | _LABELS, [figures.errors, figures.dopamine, figures.treatments])
+        return "gait.html", results | _LABELS, [figures.errors, figures.dopamine, figures.treatments]
     bases = paper.healthy_apart, paper.healthy_together, paper.patients_apart, paper.patients_together
-    drawings = paper.errors, paper.bands, *bases, paper.spectra, paper.forecasts
-    return render_page("gait_paper.html", results | _PAPER_LABELS, drawings)
+    drawings: list[Drawing] = [paper.errors, paper.bands, *bases, paper.spectra, paper.forecasts]
+    return "gait_paper.html", results | _PAPER_LABELS, drawings
+
+
+def _subject_page(results: dict[str, Any], subject: dict[str, Any]) -> _Page:
+    context = subject | {key: results[key] for key in ("data", "settings")}
+    if results["protocol"] != "paper":
+        return "gait_subject.html", context | _LABELS, [figures.subject_strides]
+    context |= _PAPER_LABELS | {"base": results["roles"][subject["role"]]["base"]["subject"]}
+    return "gait_paper_subject.html", context, [figures.subject_strides, paper.subject_spectra]
+
+
+def render(results: dict[str, Any]) -> str:
+    return render_page(*_page(results))
 
 
 def render_subject(results: dict[str, Any], subject: dict[str, Any]) -> str:
-    context = subject | {key: results[key] for key in ("data", "settings")}
-    if results["protocol"] != "paper":
-        return render_page("gait_subject.html", context | _LABELS, [figures.subject_strides])
-    context |= _PAPER_LABELS | {"base": results["roles"][subject["role"]]["base"]["subject"]}
-    return render_page("gait_paper_subject.html", context, [figures.subject_strides, paper.subject_spectra])
+    return render_page(*_subject_page(results, subject))
+
+
+def all_figures(results: dict[str, Any]) -> Gallery:
+    """Those of a subject's page are named after the subject, as in `park1/strides`."""
+    _, context, drawings = _page(results)
+    found = gallery(drawings, context)
+    for subject in results["subjects"]:
+        _, context, drawings = _subject_page(results, subject)
+        for name, draw in gallery(drawings, context).items():
+            found[f"{subject['subject']}/{name.removeprefix('subject_')}"] = draw
+    return found
 
 
 def dopamine_svg(subject: str, response: dict[str, Any]) -> str:

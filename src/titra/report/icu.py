@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, PercentFormatter
 
 from titra.report.figures import Results
+from titra.report.gallery import Drawing
 from titra.report.page import render_page
 from titra.report.style import ACTIONS, OTHER, POLICY, USUAL, WARNING, WIDTH
 
@@ -26,9 +27,12 @@ _VITALS = {
 }
 
 
+def drawings() -> list[Drawing]:
+    return [values, ventilation_q, ventilation_accuracy, sedation_q, sedation_mse, sweep, timeline]
+
+
 def render(results: Results) -> str:
-    drawings = values, ventilation_q, ventilation_accuracy, sedation_q, sedation_mse, sweep, timeline
-    return render_page("icu.html", results, drawings)
+    return render_page("icu.html", results, drawings())
 
 
 def _band(axes: Axes, x: list[float], spread: dict[str, Any], colour: str, **style: Any) -> None:

@@ -1,7 +1,7 @@
 """The report as one HTML file that needs nothing else."""
 
 from base64 import b64encode
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from titra.evaluation.intervals import Interval
 from titra.report import wording
+from titra.report.gallery import Drawing
 
 
 def _interval(given: dict[str, float | None] | None) -> str:
@@ -54,7 +55,7 @@ _TEMPLATES.filters.update(
 )
 
 
-def render_page(template: str, results: dict[str, Any], drawings: Iterable[Callable[[dict[str, Any]], Any]]) -> str:
+def render_page(template: str, results: dict[str, Any], drawings: Iterable[Drawing]) -> str:
     """The template sees the results by their keys, and each drawing under its name in `figures`."""
     from titra.report.style import svg
 
@@ -63,12 +64,9 @@ def render_page(template: str, results: dict[str, Any], drawings: Iterable[Calla
 
 
 def render(results: dict[str, Any]) -> str:
-    from titra.report import figures
+    from titra.report.figures import drawings
 
-    if results["diagnostics"] is None:
-        return render_page("few.html", results, [])
-    drawings = figures.values, figures.action_mix, figures.profiles, figures.overlap, figures.drivers
-    return render_page("report.html", results, [*drawings, figures.curves, figures.grids])
+    return render_page("few.html" if results["diagnostics"] is None else "report.html", results, drawings(results))
 
 
 class Exhibit(NamedTuple):

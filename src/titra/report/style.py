@@ -3,7 +3,9 @@
 import io
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from markupsafe import Markup
@@ -53,11 +55,33 @@ def percentage(share: float, _: object) -> str:
     return f"{round(100 * share, 9):zg}%".replace("-", "\N{MINUS SIGN}")
 
 
-def svg(draw: Callable[[dict[str, Any]], Figure | None], results: dict[str, Any]) -> Markup | None:
-    """The figure that `draw` makes of the results, if it makes one."""
-    with style.context(["default", _SETTINGS, {"svg.hashsalt": draw.__name__}]), warnings.catch_warnings():
+@contextmanager
+def _styled(settings: Any) -> Iterator[None]:
+    with style.context(["default", _SETTINGS, settings]), warnings.catch_warnings():
         # The browser sets the text, with fonts that Matplotlib need not have.
         warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def _png(figure: Figure) -> bytes:
+    figure.savefig(image := io.BytesIO(), format="png", dpi=130, bbox_inches="tight")
+    return image.getvalue()
+
+
+def for_a_notebook(draw: Callable[[], Figure | None]) -> Figure | None:
+    """The figure in the report's look, whatever Matplotlib's settings are when it is shown."""
+    with _styled({}):
+        if figure := draw():
+            # Ticks are made on first use, with the settings of that moment.
+            figure.draw_without_rendering()
+            # A notebook shows Matplotlib's figures only once pyplot has made one.
+            vars(figure)["_repr_png_"] = partial(_png, figure)
+    return figure
+
+
+def svg(draw: Callable[[dict[str, Any]], Figure | None], results: dict[str, Any]) -> Markup | None:
+    """The figure that `draw` makes of the results, if it makes one."""
+    with _styled({"svg.hashsalt": draw.__name__}):
         figure = draw(results)
         if figure is None:
             return None

@@ -1,4 +1,4 @@
-"""A comparison's tables, from the results as `results.json` holds them. Each has the same columns in every study."""
+"""A result's tables, from the results as `results.json` holds them. Each has the same columns in every study."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,6 +10,7 @@ from titra.errors import SettingError
 
 Results = dict[str, Any]
 Rows = Iterator[list[Any]]
+Tables = dict[str, tuple[Callable[[Results], Rows], list[str]]]
 
 
 def _three(interval: dict[str, float] | None) -> list[float | None]:
@@ -64,7 +65,41 @@ def _each(key: str) -> Callable[[Results], Rows]:
     return lambda results: ([name, *it.values()] for name, own in results["diagnostics"].items() for it in own[key])
 
 
-TABLES: dict[str, tuple[Callable[[Results], Rows], list[str]]] = {
+def _scored(score: Results, *intervals: str) -> list[Any]:
+    return [*(number for key in intervals for number in _three(score.get(key))), score.get("reason")]
+
+
+def _policies(results: Results) -> Rows:
+    """Only the policy and its short rule get verdicts. A table of a few patients has neither rule nor baselines."""
+    rivals = ({"Short rule": results["short_rule"]} | results["baselines"]) if results["baselines"] else {}
+    for outcome, own in ({results["outcome"]["name"]: results} | (results["outcomes"] or {})).items():
+        scores = {"(usual care)": {"value": own["usual_care"]}, "Policy": own} | (rivals if own is results else {})
+        for name, score in scores.items():
+            yield [outcome, name, score.get("verdict"), *_scored(score, "value", "gain")]
+
+
+def _estimators(results: Results) -> Rows:
+    return ([name, *_scored(score, "value", "gain")] for name, score in (results["estimators"] or {}).items())
+
+
+def _subgroups(results: Results) -> Rows:
+    for group in results["subgroups"] or ():
+        yield [group["column"], group["group"], group["patients"], group["verdict"], *_scored(group, *_THREE)]
+
+
+def _verdicts(results: Results) -> Rows:
+    return ([name, score["verdict"], *_scored(score, *_THREE)] for name, score in results["policies"].items())
+
+
+_THREE = "value", "usual_care", "gain"
+OF_A_POLICY: Tables = {
+    "estimates": (_policies, ["outcome", "policy", "verdict", *_named("value", "gain"), "reason"]),
+    "estimators": (_estimators, ["estimator", *_named("value", "gain"), "reason"]),
+    "subgroups": (_subgroups, ["column", "group", "patients", "verdict", *_named(*_THREE), "reason"]),
+}
+OF_SEVERAL_POLICIES: Tables = {"policies": (_verdicts, ["policy", "verdict", *_named(*_THREE), "reason"])}
+# Those of a comparison, which are also saved.
+TABLES: Tables = {
     "estimates": (_estimates, ["outcome", "protocol", "verdict", *_named("value", "gain", "ratio"), "reason"]),
     "contrasts": (
         _contrasts,
@@ -80,10 +115,10 @@ TABLES: dict[str, tuple[Callable[[Results], Rows], list[str]]] = {
 }
 
 
-def frame(results: Results, name: str) -> pd.DataFrame:
-    if name not in TABLES:
-        raise SettingError(f"There is no table {name!r}. Choose one of {', '.join(TABLES)}.")
-    rows, columns = TABLES[name]
+def frame(results: Results, name: str, tables: Tables = TABLES) -> pd.DataFrame:
+    if name not in tables:
+        raise SettingError(f"There is no table {name!r}. Choose one of {', '.join(tables)}.")
+    rows, columns = tables[name]
     return pd.DataFrame(rows(results), columns=columns)
 
 

@@ -53,12 +53,14 @@ def compare(
     Parameters
     ----------
     data : Trajectories
-        From `titra.read`, which also takes the doses, the further outcomes and the event.
+        From `read`, which also takes the doses, the further outcomes and the event, or from `build`.
     protocols : mapping or path
-        By name, each one is a SQL expression, a function of a frame of rows, or a Policy. With several treatments it
+        By name, each one is a SQL expression, a function of a frame of rows, or a `Policy`. With several treatments it
         may map their columns to expressions. A treatment's own column stands for what the clinician would have given.
-        A path is a TOML file that has them under [protocols].
-    discount, allow_shift, assume, models, seed, jobs, progress
+        A path is a TOML file that has them under ``[protocols]``.
+    discount : float, optional
+        The weight of the next row's rewards. The default is the table's.
+    allow_shift, assume, models, seed, jobs, progress
         As for `evaluate`.
 
     Returns
@@ -67,7 +69,12 @@ def compare(
 
     Examples
     --------
-    >>> titra.compare(data, {"guarded": "CASE WHEN mean_bp < 65 THEN 'vasopressor' ELSE action END"}).summary
+    >>> import titra
+    >>> data = titra.read(titra.synthetic.Dosing().log(200, seed=0))
+    >>> guarded = "CASE WHEN creatinine > 2 THEN 'none' ELSE action END"
+    >>> result = titra.compare(data, {"guarded": guarded, "low": "'low'"})
+    >>> result.to_frame()["protocol"].tolist()
+    ['(usual care)', 'guarded', 'low']
     """
     method = Method(assume, models or Models(), seed)
     data = understood(data)

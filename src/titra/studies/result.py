@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from titra.atomic import write_files
 from titra.data.audit import describe
@@ -26,6 +27,8 @@ from titra.learn.policy import Policy
 from titra.learn.storage import to_bytes
 from titra.parallel import workers
 from titra.progress import show_progress
+from titra.report import tables
+from titra.report.gallery import Gallery, HasFigures, gallery
 from titra.report.sentences import deferral_sentence, verdict_sentence
 from titra.report.wording import comparator, figure, outcome_of
 from titra.version import __version__
@@ -34,10 +37,60 @@ FILES = "report.html", "results.json", "policy.titra"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Evaluation, ShowsVerdict):
-    """An evaluation with its data's audit and its settings. `policy` is the one that a study learned.
+class Result(Evaluation, ShowsVerdict, HasFigures):
+    """What `run_study` or `evaluate` found.
 
-    A cross-fitted value is the mean of the `fold_policies`, each of which was learned without one fold of patients.
+    A value is the expected discounted sum of an episode's rewards. With an event it is the risk of that event, so a
+    gain below zero is `better`.
+
+    Attributes
+    ----------
+    verdict : {"better", "worse", "unclear", "unsupported"}
+        Whether the gain's interval lies on the good side of zero, lies on the bad side, holds zero, or cannot be had.
+    summary : str
+        The verdict in a plain sentence.
+    reason : str or None
+        Why the verdict is `unsupported`.
+    value : Interval or None
+        The policy's value. It is None if the verdict is `unsupported`, and so is the gain.
+    usual_care : Interval
+        The value of the care that was given.
+    gain : Interval or None
+        The paired difference between those two.
+    policy : Policy or None
+        The policy that a study learned. It is None after `evaluate`.
+    fold_policies : tuple of Policy
+        Each was learned without one fold of patients. A cross-fitted value is the mean of theirs.
+    discount : float
+        The discount of the values.
+    estimator : str
+        The name of the estimator that gave the verdict.
+    estimators : dict
+        By name, each estimator's `value`, `gain` and `reason`.
+    checks : dict
+        The same for a clone of usual care, whose gains should be zero.
+    baselines : dict
+        The same for a clone, random actions and each constant action, with the policy's `lead` over it.
+    sensitivity : named tuple or None
+        How far a hidden confounder would have to change the odds of an action to erase the gain's `estimate`, and the
+        nearer end of its `interval`.
+    subgroups : list of dict
+        Each group's `column`, `group`, `patients`, `verdict`, `value`, `usual_care` and `gain`.
+    short_rule : dict
+        A small decision `tree` that imitates the policy, with its own `verdict`, `value` and `gain`.
+    outcomes : dict
+        By column, each further outcome's `verdict`, `value`, `usual_care` and `gain`.
+    curves : dict or None
+        With an event, its risk by each time under `usual_care` and under the `policy`.
+    effective_sample_size : float
+        The number of patients that the estimate is worth, given its weights.
+    diagnostics : dict
+        The data behind the figures, and the checks on the table: `hidden_drivers`, `habits`, `censored_by_treatment`,
+        `hidden_prognosis`, `delayed_effects` and `estimators_disagree`.
+    context : dict
+        The audit of the `data`, the `learner`'s settings, a `study`'s candidates, the `seed` and the `versions`.
+    figures : list of str
+        The names that `figure` takes.
     """
 
     policy: Policy | None
@@ -62,12 +115,39 @@ class Result(Evaluation, ShowsVerdict):
         return verdict_sentence(self.verdict, value, usual_care, gain, self.reason, against, outcome["name"])
 
     def to_dict(self) -> dict[str, Any]:
-        """What `results.json` holds: aggregates only."""
+        """Give what results.json holds.
+
+        Returns
+        -------
+        dict
+            Aggregates only. With fewer than ten patients, the estimates are left out.
+        """
         evaluation = {field.name: getattr(self, field.name) for field in fields(Evaluation)}
         if self.diagnostics["patients"] < FEWEST_PATIENTS:
             shown = {name: evaluation[name] for name in ("verdict", "reason", "discount", "estimator")}
             evaluation = dict.fromkeys(evaluation) | shown
         return plain({"verdict": self.verdict, "summary": self.summary} | evaluation | self.context)
+
+    def to_frame(self, table: str = "estimates") -> pd.DataFrame:
+        """Give the estimates as a table.
+
+        Parameters
+        ----------
+        table : {"estimates", "estimators", "subgroups"}
+            The first has a row for usual care, the policy, its short rule and each baseline, and two for each further
+            outcome. The others give the policy's estimates by each estimator, and within each subgroup.
+
+        Returns
+        -------
+        pandas.DataFrame
+            An interval takes three columns, such as `gain`, `gain_low` and `gain_high`.
+        """
+        return tables.frame(self.to_dict(), table, tables.OF_A_POLICY)
+
+    def _gallery(self) -> Gallery:
+        from titra.report.figures import drawings
+
+        return gallery(drawings(results := self.to_dict()), results)
 
     def files(self, folder: str | os.PathLike[str]) -> dict[Path, bytes]:
         from titra.report.page import render
@@ -75,7 +155,13 @@ class Result(Evaluation, ShowsVerdict):
         return study_files(folder, self.to_dict(), render, self.policy)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write report.html, results.json and a study's policy.titra. A failure leaves earlier ones whole."""
+        """Write report.html, results.json and a study's policy.titra. A failure leaves earlier ones whole.
+
+        Parameters
+        ----------
+        folder : path
+            It is made if it does not exist. Only titra's own earlier outputs are replaced.
+        """
         write_files(self.files(folder))
 
 
@@ -135,13 +221,50 @@ def evaluate(
     jobs: int | None = None,
     progress: bool = True,
 ) -> Result:
-    """Estimate what a policy is worth, from patients that it was not learned from.
+    """Estimate what a policy is worth, from patients that it was not learned from. This is off-policy evaluation.
 
-    `policy` is a Policy, or a path or frame of probabilities in the layout that `recommend` writes.
-    The discount defaults to the policy's own, and for probabilities to the data's. `subgroups` names state columns,
-    within whose groups the gain is also estimated. With `assume` "markov" you vouch that a row holds all that matters,
-    and the more precise fitted value leads. `models` replaces titra's models with scikit-learn's. A column that has
-    shifted as a whole since the policy was learned is an error, unless `allow_shift` names it.
+    Parameters
+    ----------
+    policy : Policy, path or frame
+        A path or a frame holds any tool's probabilities, with the columns `episode`, `time` and ``p_<action>``.
+    data : Trajectories
+        From `read` or `build`.
+    subgroups : str or sequence of str
+        State columns within whose groups the gain is also estimated. ``"age:50:65"`` cuts a number at those edges.
+    discount : float, optional
+        The default is the policy's own, and for probabilities the table's.
+    allow_shift : str or sequence of str
+        Columns that may differ as a whole from those that the policy learned from. Any other such shift is an error.
+    assume : {"markov"}, optional
+        Vouches that a row holds all that matters. Fitted Q evaluation then leads, and the interval is narrower.
+    models : Models, optional
+        Your own scikit-learn estimators, in place of titra's nuisance models.
+    seed : int
+        Fixes the result.
+    jobs : int, optional
+        Threads. The default is every core, and their number never changes the result.
+    progress : bool
+        Whether to draw progress bars in a terminal or a notebook.
+
+    Returns
+    -------
+    Result
+
+    Raises
+    ------
+    SeenPatientsError
+        If the policy was learned from some of these patients.
+
+    Examples
+    --------
+    >>> import titra
+    >>> train, test = titra.read(titra.synthetic.Dosing().log(300, seed=0)).split(0.5)
+    >>> result = titra.evaluate(titra.Cloning(trees=5).fit(train), test)
+    >>> result.verdict  # a clone of the clinicians has nothing to gain
+    'unclear'
+    >>> result.to_frame()["policy"].tolist()[:2]
+    ['(usual care)', 'Policy']
+    >>> figure = result.figure("values")
     """
     method = Method(assume, models or Models(), seed)
     data = understood(data)

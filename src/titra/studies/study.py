@@ -48,16 +48,46 @@ def run_study(
     scheduler: Scheduler = None,
     progress: bool = True,
 ) -> Result:
-    """Choose and learn a policy, and estimate its value by cross-fitting.
+    """Choose a learner, learn a policy, and estimate its value on patients that it never saw.
 
-    Each of the `folds` of patients evaluates a policy that was chosen and learned on the others. The value estimates
-    the mean of those `fold_policies`, while `policy` is refitted on everyone. With a `test_share`, that share of the
-    patients is held out instead, and `policy` is the very one that was evaluated.
+    Each fold of patients evaluates a policy that was chosen and learned on the other folds. The value estimates the
+    mean of those policies. The one that is returned is then chosen and learned on everyone.
 
-    `candidates` are learners, the preferred one first. They all use the study's discount and seed. `subgroups` names
-    state columns, within whose groups the gain is also estimated. `history` "none" keeps every policy to the row
-    itself. `require` is a SQL condition on the row and the action that all advice must meet.
-    `assume` and `models` are as for `evaluate`.
+    Parameters
+    ----------
+    data : Trajectories
+        From `read` or `build`.
+    candidates : sequence of learners, optional
+        The learners to choose among, with the preferred one first. They all use the study's discount and seed. The
+        default is fitted Q iteration at two levels of caution, always deferring, BCQ and the actor-critic.
+    folds : int
+        The number of folds, from 3 to 10.
+    test_share : float, optional
+        Hold out this share of the patients instead. The returned policy is then the very one that was evaluated.
+    subgroups : str or sequence of str
+        As for `evaluate`.
+    discount : float, optional
+        The weight of the next row's rewards. The default is the table's.
+    history : {"auto", "none"}, optional
+        With "none", no policy goes by an episode's earlier rows. The estimate adjusts for them either way.
+    require : str, optional
+        A SQL condition on the row and the `action`, which all advice must meet.
+    assume, models, seed, jobs, progress
+        As for `evaluate`.
+    scheduler : str or distributed.Client, optional
+        A Dask cluster to run the fits on. By default they run on this machine.
+
+    Returns
+    -------
+    Result
+
+    Examples
+    --------
+    >>> import titra
+    >>> data = titra.read(titra.synthetic.Dosing().log(150, seed=0))
+    >>> result = titra.run_study(data, candidates=[titra.FittedQ(trees=5, iterations=5)])
+    >>> result.policy.method, len(result.fold_policies)
+    ('fqi', 3)
     """
     data = understood(data)
     require_whole("folds", folds, 3, _MOST_FOLDS)

@@ -10,17 +10,50 @@ _EVEN = np.full(2, 0.5)
 
 
 class CarOnTheHill:
-    """Action 0 pushes left and action 1 right. The car must reach the top on the right, not too fast."""
+    """Car on the hill (Ernst, Geurts and Wehenkel 2005), the standard test of fitted Q iteration.
+
+    Action 0 pushes left and action 1 right. The car must reach the top on the right, and not too fast.
+
+    Attributes
+    ----------
+    discount : float
+        The paper's 0.95.
+    """
 
     discount = 0.95
 
     def log(self, episodes: int, seed: int) -> pd.DataFrame:
-        """Random actions, from rest at the bottom of the valley."""
+        """Simulate random actions, from rest at the bottom of the valley.
+
+        Parameters
+        ----------
+        episodes : int
+            How many to simulate.
+        seed : int
+            Fixes the table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A table for `titra.read`, whose state is `position` and `speed`.
+        """
         start = np.tile([-0.5, 0.0], (episodes, 1))
         return self._run(start, lambda seen: np.full((len(seen), 2), 0.5), seed, limit=10_000)
 
     def value(self, policy: Chooser, repeats: int = 20) -> float:
-        """The paper's score: the mean return from a 17 by 17 grid of starts."""
+        """Give the paper's score, which is the mean return from a 17 by 17 grid of starts.
+
+        Parameters
+        ----------
+        policy : callable
+            From `following`.
+        repeats : int
+            The episodes from each start.
+
+        Returns
+        -------
+        float
+        """
         grid = np.stack(np.meshgrid(np.linspace(-1, 1, 17), np.linspace(-3, 3, 17)), axis=-1).reshape(-1, 2)
         return mean_return(self._run(np.tile(grid, (repeats, 1)), policy, seed=0, limit=200), self.discount)
 

@@ -15,12 +15,32 @@ ADMITTED = (2, 0, 40, -1), (8, 1, 90, 1)
 
 @dataclass(frozen=True)
 class Dosing:
-    """Severity drifts until the patient is discharged (reward 1) or dies (reward 0).
+    """A simulated ward where sicker patients get more of a drug that can help or harm.
 
-    The drug helps in proportion to severity, and harms in proportion to its square and to kidney damage.
-    Clinicians dose by severity alone, and never give the high dose to mild cases. With `effect` 0 the drug
-    does nothing, so every policy has the same value although the treated die more often. `toxicity` is the harm
-    that kidney damage adds. At its default, the low dose for everyone is nearly the best policy.
+    Severity drifts until the patient is discharged (reward 1) or dies (reward 0). The drug helps in proportion to
+    severity, and harms in proportion to the square of its dose and to kidney damage. Clinicians dose by severity alone,
+    and never give the high dose to mild cases.
+
+    Parameters
+    ----------
+    effect : float
+        Multiplies the drug's effects. At 0 every policy has the same value, although the treated die more often.
+    toxicity : float
+        The harm that kidney damage adds. At its default, the low dose for everyone is nearly the best policy.
+
+    Attributes
+    ----------
+    actions : tuple of str
+        "none", "low" and "high".
+
+    Examples
+    --------
+    >>> import titra
+    >>> from titra.synthetic import Dosing, following
+    >>> ward = Dosing()
+    >>> policy = titra.Cloning(trees=5).fit(titra.read(ward.log(100, seed=0)))
+    >>> 0 < ward.value(following(policy.recommend, ward.actions), episodes=50) < 1
+    True
     """
 
     effect: float = 1.0
@@ -30,11 +50,39 @@ class Dosing:
     discount = 1.0
 
     def log(self, episodes: int, seed: int, limit: int = 30) -> pd.DataFrame:
+        """Simulate usual care.
+
+        Parameters
+        ----------
+        episodes : int
+            How many stays to simulate.
+        seed : int
+            Fixes the table.
+        limit : int
+            A stay is censored after this many rows.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A table for `titra.read`, with the true `propensity`. Drop that column to have titra estimate it.
+        """
         log = self._run(episodes, self.usual_care, seed, limit)
         return log.assign(action=np.array(self.actions)[log["action"]])
 
     def value(self, policy: Chooser, episodes: int = 100_000) -> float:
-        """Survival under `policy`, by simulation."""
+        """Find the true survival under a policy, by simulation.
+
+        Parameters
+        ----------
+        policy : callable
+            From `following`.
+        episodes : int
+            How many stays to simulate.
+
+        Returns
+        -------
+        float
+        """
         return mean_return(self._run(episodes, policy, seed=2**32, limit=1_000), self.discount)
 
     @staticmethod

@@ -25,7 +25,23 @@ class Agent(NamedTuple):
 
 
 def following(recommend: Callable[[pd.DataFrame], pd.DataFrame], actions: Iterable[object]) -> Chooser:
-    """A policy's `recommend` as a simulator calls it, one step at a time, so for a policy that holds nothing."""
+    """Turn a policy into the function that a simulated process's `value` takes.
+
+    The process asks about one step at a time, so the policy must hold no decision and go by no earlier row.
+
+    Parameters
+    ----------
+    recommend : callable
+        A policy's `recommend`.
+    actions : iterable
+        The process's actions, in its own order.
+
+    Returns
+    -------
+    callable
+        It takes a frame of states, and gives the probabilities as rows by actions. A row of zeros defers, and the
+        process's own clinicians then choose.
+    """
     columns = [f"p_{action}" for action in actions]
 
     def choose(seen: pd.DataFrame) -> Floats:

@@ -14,9 +14,20 @@ from titra.synthetic.exact import moves_of, state_values
 
 @dataclass(frozen=True)
 class FiniteProcess:
-    """`transitions` and `rewards` are [state, action, next state]. Next states past the last one are endings.
+    """A process with finitely many states, in which any policy's value is found exactly.
 
-    `noise` is the error of each feature in each row, as a share of that feature's SD over the states.
+    Parameters
+    ----------
+    transitions, rewards : numpy.ndarray
+        Indexed by state, action and next state. Next states past the last state are endings.
+    start : numpy.ndarray
+        The chance of starting in each state.
+    usual_care : numpy.ndarray
+        The clinicians' probabilities, as states by actions.
+    features : numpy.ndarray
+        What the table shows of each state, as states by features.
+    noise : float
+        The error of each feature in each row, as a share of that feature's standard deviation over the states.
     """
 
     transitions: Floats
@@ -28,7 +39,17 @@ class FiniteProcess:
 
     @classmethod
     def icu_sepsis(cls, path: Path) -> "FiniteProcess":
-        """ICU-Sepsis (Choudhary, Gupta and Thomas), from the `dynamics.npz` of its release."""
+        """Load ICU-Sepsis (Choudhary, Gupta and Thomas).
+
+        Parameters
+        ----------
+        path : path
+            The dynamics.npz of its release.
+
+        Returns
+        -------
+        FiniteProcess
+        """
         with np.load(path) as file:
             names = "tx_mat", "r_mat", "d_0", "expert_policy", "state_cluster_centers"
             return cls(*(file[name][:713] for name in names))
@@ -41,11 +62,40 @@ class FiniteProcess:
         return pd.DataFrame(features, copy=False).add_prefix("x")
 
     def states(self, draws: int = 1, seed: int = 0) -> pd.DataFrame:
-        """Every state as an episode of one row, `draws` times over, for asking a policy what it would do."""
+        """List every state as an episode of one row, for asking a policy what it would do.
+
+        Parameters
+        ----------
+        draws : int
+            How many times each state comes, with new noise.
+        seed : int
+            Fixes the noise.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A table for `titra.Policy.recommend`.
+        """
         rows = np.arange(draws * len(self.start))
         return self.observe(rows % len(self.start), np.random.default_rng(seed)).assign(episode=rows, time=0)
 
     def log(self, episodes: int, seed: int, limit: int = 10_000) -> pd.DataFrame:
+        """Simulate usual care.
+
+        Parameters
+        ----------
+        episodes : int
+            How many to simulate.
+        seed : int
+            Fixes the table.
+        limit : int
+            An episode is censored after this many rows.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A table for `titra.read`, whose state is x0, x1 and so on.
+        """
         rng = np.random.default_rng(seed)
 
         def advance(state: Integers, action: Integers) -> tuple[Integers, Floats, Flags]:
@@ -65,7 +115,21 @@ class FiniteProcess:
         return moves_of(discount * self.transitions[:, :, : len(self.start)].swapaxes(0, 1), reward)
 
     def value(self, policy: Floats, discount: float, hold: int = 1) -> float:
-        """The exact expected return of `policy`, given as [state, action] probabilities. Zeros defer."""
+        """Solve for a policy's exact expected return.
+
+        Parameters
+        ----------
+        policy : numpy.ndarray
+            Its probabilities, as states by actions. A row of zeros defers to usual care.
+        discount : float
+            The weight of the next row's rewards.
+        hold : int
+            The rows that a decision is kept for.
+
+        Returns
+        -------
+        float
+        """
         return float(self.start @ state_values(self.moves(discount), policy, hold, self.usual_care))
 
     @cached_property

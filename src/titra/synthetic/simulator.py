@@ -69,7 +69,22 @@ class Simulator(ABC):
     def advance(self, state: Any, action: Integers, luck: Luck) -> Step: ...
 
     def log(self, episodes: int, seed: int, limit: int = 1_000) -> pd.DataFrame:
-        """Usual care in titra's layout. Episodes still running at `limit` are censored."""
+        """Simulate usual care.
+
+        Parameters
+        ----------
+        episodes : int
+            How many to simulate.
+        seed : int
+            Fixes the table.
+        limit : int
+            An episode is censored after this many rows.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A table for `titra.read`, with the true `propensity`.
+        """
         luck, labels, parts = _luck(episodes, seed), np.array(self.actions), []
         going = np.ones(episodes, bool)
         for time, seen, action, chance, step in self._steps(None, luck, going):

@@ -11,11 +11,18 @@ _RESPONSE = 6
 
 
 class TwoStageTrial(Simulator):
-    """Medication or therapy, and then the same, the other or both. The reward is the final fall in a symptom score.
+    """A simulated trial in depression, in which each patient is randomised twice.
 
-    Each choice is randomised evenly, and responders are never switched. Medication suits severe cases, and therapy
-    anxious ones. Responders do best to continue. Of the others, those on medication gain most from adding therapy,
-    and those in therapy from switching.
+    The first treatment is medication or therapy, and the second is the same, the other or both. The reward is the final
+    fall in a symptom score. Each choice is randomised evenly, and responders are never switched.
+
+    Medication suits severe cases, and therapy anxious ones. Responders do best to continue. Of the others, those on
+    medication gain most from adding therapy, and those in therapy from switching.
+
+    Attributes
+    ----------
+    actions : tuple of str
+        "medication", "therapy" and "both".
     """
 
     actions = ("medication", "therapy", "both")
