@@ -12,7 +12,7 @@ import numpy as np
 
 if TYPE_CHECKING:
     from titra import Trajectories
-    from titra.learn.network_learner import NetworkLearner
+    from titra.learn.networks.network_learner import NetworkLearner
 
 ROWS, FEATURES, ACTIONS, LENGTH = 100_000, 13, 4, 100
 # Hidden layers, batch size, and our steps and the peer's in one timing.

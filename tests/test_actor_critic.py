@@ -8,11 +8,11 @@ import pytest
 
 import titra
 from tables import chain, observed, sign_task, steps
-from titra.learn.actor_critic_step import advantage_push
-from titra.learn.neighbours import Sample
-from titra.learn.network import Actor, Critic, Scaler, new_layers
-from titra.learn.replay import Replay
-from titra.learn.training import product
+from titra.learn.models.neighbours import Sample
+from titra.learn.networks.actor_critic_step import advantage_push
+from titra.learn.networks.replay import Replay
+from titra.learn.networks.training import product
+from titra.learn.rules.network import Actor, Critic, Scaler, new_layers
 from titra.synthetic import FiniteProcess, following
 
 DISCOUNT = 0.9
@@ -135,7 +135,7 @@ def test_advice_does_not_import_jax(tmp_path):
     sign_task(2).to_csv(tmp_path / "t.csv")
     command = [sys.executable, "-X", "importtime", "-m", "titra", "recommend", "p", "t.csv", "--out", "a.csv"]
     imported = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stderr
-    assert "titra.learn.network" in imported
+    assert "titra.learn.rules.network" in imported
     assert " jax" not in imported
 
 

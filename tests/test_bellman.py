@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 
 import titra
 from tables import steps
-from titra.learn.bellman import Transitions, settle, sums_ahead
-from titra.learn.held_out import HeldOut
-from titra.learn.linear import held_out_linear
-from titra.learn.neighbours import Neighbours, Sample, shrunk_means
+from titra.learn.models.bellman import Transitions, settle, sums_ahead
+from titra.learn.models.held_out import HeldOut
+from titra.learn.models.linear import held_out_linear
+from titra.learn.models.neighbours import Neighbours, Sample, shrunk_means
 
 
 def sample_of(data):

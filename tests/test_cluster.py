@@ -18,7 +18,7 @@ from titra.cli import main
 from titra.cluster import on_cluster
 from titra.epilepsy import logs
 from titra.identity import VERSIONS
-from titra.learn.storage import to_bytes
+from titra.learn.policies.storage import to_bytes
 from titra.parallel import distribute, threads
 from titra.studies import fits
 from titra.studies.fits import Job, fit_all

@@ -6,7 +6,7 @@ import pytest
 import titra
 from tables import sign_task, steps
 from titra.evaluation.intervals import Estimate
-from titra.learn.storage import to_bytes
+from titra.learn.policies.storage import to_bytes
 from titra.studies import choice
 from titra.studies.candidates import default_candidates, names
 

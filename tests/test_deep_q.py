@@ -9,11 +9,11 @@ from scipy.special import softmax
 
 import titra
 from tables import chain, observed, sign_task, steps
-from titra.learn.deep_q_step import action_values
-from titra.learn.neighbours import Sample
-from titra.learn.network import Greedy, Scaler, forward
-from titra.learn.replay import Replay
-from titra.learn.storage import to_bytes
+from titra.learn.models.neighbours import Sample
+from titra.learn.networks.deep_q_step import action_values
+from titra.learn.networks.replay import Replay
+from titra.learn.policies.storage import to_bytes
+from titra.learn.rules.network import Greedy, Scaler, forward
 
 STORED = Path(__file__).parent / "stored"
 DISCOUNT = 0.9

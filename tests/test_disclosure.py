@@ -10,7 +10,7 @@ from safetensors import safe_open
 import titra
 from tables import probabilities, steps
 from titra.data.disclosure import Shared, patients_by
-from titra.learn.network import Scaler
+from titra.learn.rules.network import Scaler
 
 pytestmark = pytest.mark.filterwarnings("ignore::titra.DataWarning")
 PLANTED = 7_654_321.0

@@ -5,7 +5,7 @@ import pytest
 import titra
 from tables import infusions
 from titra.data.treatments import Treatment
-from titra.learn.kinship import kinships
+from titra.learn.models.kinship import kinships
 
 
 def read(frame, **options):

@@ -17,7 +17,7 @@ from tables import sign_task, steps
 from titra.data.encoding import Encoder, StateColumn
 from titra.export import graph
 from titra.forest.trees import Trees
-from titra.learn.improvement import ActionValues, Caution, Layer
+from titra.learn.rules.improvement import ActionValues, Caution, Layer
 
 STORED = Path(__file__).parent / "stored"
 POLICIES = sorted(STORED.glob("format-*.titra"))

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from titra.learn import history
-from titra.learn.history import Summary, summarise
+from titra.learn.models import history
+from titra.learn.models.history import Summary, summarise
 
 EVERY = [Summary(kind) for kind in range(13)]
 

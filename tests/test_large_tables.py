@@ -9,8 +9,8 @@ import pytest
 
 import titra
 from titra.data import reading
-from titra.learn import bellman, neighbours
-from titra.learn.neighbours import Sample
+from titra.learn.models import bellman, neighbours
+from titra.learn.models.neighbours import Sample
 from titra.synthetic import Dosing, following
 
 

@@ -6,7 +6,7 @@ from sklearn.linear_model import LinearRegression
 import titra
 from tables import chain, observed, sign_task, steps
 from titra.learn.learner import fit_together
-from titra.learn.storage import to_bytes
+from titra.learn.policies.storage import to_bytes
 from titra.synthetic import CarOnTheHill, Dosing, FiniteProcess, following
 
 LEARNERS = {

@@ -12,8 +12,8 @@ from titra.evaluation.evaluate import scorer_for
 from titra.evaluation.method import FITTED, Method
 from titra.evaluation.nuisance.covariates import MOST_SUMMARIES, Covariates
 from titra.evaluation.nuisance.labels import label_probabilities
-from titra.learn.terms import forward_selection
 from titra.evaluation.target import Target
+from titra.learn.models.terms import forward_selection
 
 SEEK = np.array([[0.0, 1], [1, 0]])
 

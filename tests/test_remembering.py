@@ -8,10 +8,11 @@ import pytest
 
 import titra
 from tables import one_cure, sign_task, steps
-from titra.learn import history, learner
-from titra.learn.episode import Ward
-from titra.learn.history import Summary
-from titra.learn.memory import Memory, gated_step
+from titra.learn import learner
+from titra.learn.models import history
+from titra.learn.models.history import Summary
+from titra.learn.policies.episode import Ward
+from titra.learn.rules.memory import Memory, gated_step
 
 STORED = Path(__file__).parent / "stored"
 

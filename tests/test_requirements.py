@@ -9,7 +9,7 @@ import pytest
 import titra
 from tables import infusions
 from titra.data.encoding import Encoder
-from titra.learn.lowering import requirement_of
+from titra.learn.policies.lowering import requirement_of
 
 SAFE = "NOT (action = 'high' AND creatinine > 2)"
 

@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 import titra
 from tables import observed
 from titra.identity import VERSIONS
-from titra.learn.storage import to_bytes
+from titra.learn.policies.storage import to_bytes
 from titra.parallel import workers
 from titra.studies import fits
 from titra.studies.cache import resumable

@@ -5,7 +5,7 @@ import pytest
 import titra
 from tables import steps
 from titra.learn.learner import Prepared
-from titra.learn.shocks import shocks, steadied
+from titra.learn.models.shocks import shocks, steadied
 
 
 def a_little_of_many(seed):

@@ -15,7 +15,7 @@ from safetensors.numpy import save
 import titra
 from tables import sign_task
 from titra.forest.trees import Trees
-from titra.learn.storage import to_bytes
+from titra.learn.policies.storage import to_bytes
 
 STORED = Path(__file__).parent / "stored"
 

@@ -6,7 +6,7 @@ import pytest
 
 import titra
 from tables import probabilities, steps
-from titra.learn.bellman import sums_ahead
+from titra.learn.models.bellman import sums_ahead
 
 
 def charted(episodes=400, ended=True, hours=24):

@@ -12,8 +12,8 @@ import pytest
 
 import titra
 from tables import sign_task
-from titra.learn import training
-from titra.learn.storage import to_bytes
+from titra.learn.networks import training
+from titra.learn.policies.storage import to_bytes
 
 FIT = """
 import jax, titra
@@ -21,7 +21,7 @@ from tables import sign_task
 jax.monitoring.register_event_listener(lambda event, **_: print(event.split("/")[-1]))
 titra.ConservativeQ(hidden=2, steps={size}).fit(titra.read(sign_task({size})))
 """
-COMPILE = "import jax, titra.learn.training; jax.jit(lambda: 1)()"
+COMPILE = "import jax, titra.learn.networks.training; jax.jit(lambda: 1)()"
 
 
 def in_new_process(code, **settings):

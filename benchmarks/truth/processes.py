@@ -13,7 +13,7 @@ import pandas as pd
 from titra import Policy
 from titra.arrays import Floats
 from titra.data.actions import positions
-from titra.learn.episode import Ward
+from titra.learn.policies.episode import Ward
 from titra.synthetic import Dosing, FiniteProcess
 from titra.synthetic.dosing_grid import DosingGrid
 from titra.synthetic.episodes import Agent, Chooser

@@ -25,15 +25,14 @@ if TYPE_CHECKING:
     from titra.evaluation.intervals import Interval
     from titra.evaluation.nuisance.users import Models
     from titra.export import export_onnx
-    from titra.learn.actor_critic import ActorCritic, SupervisedActorCritic
-    from titra.learn.deep_q import BatchConstrainedQ, ConservativeQ
-    from titra.learn.episode import Episode
-    from titra.learn.fitted_q import FittedQ
+    from titra.learn.forests.fitted_q import FittedQ
     from titra.learn.learner import Cloning
     from titra.learn.many import fit_many
-    from titra.learn.policy import Advice, Policy
-    from titra.learn.rollout import roll_out
-    from titra.learn.storage import load
+    from titra.learn.networks.actor_critic import ActorCritic, SupervisedActorCritic
+    from titra.learn.networks.deep_q import BatchConstrainedQ, ConservativeQ
+    from titra.learn.policies.episode import Episode
+    from titra.learn.policies.policy import Advice, Policy, load
+    from titra.learn.policies.rollout import roll_out
     from titra.recipes.building import build
     from titra.studies.comparing import compare
     from titra.studies.comparison import Comparison
@@ -87,19 +86,19 @@ __all__ = [
 
 # Imported on first use, so that the command line starts without Numba or pandas.
 _HOMES = {
-    "ActorCritic": "learn.actor_critic",
-    "Advice": "learn.policy",
-    "BatchConstrainedQ": "learn.deep_q",
+    "ActorCritic": "learn.networks.actor_critic",
+    "Advice": "learn.policies.policy",
+    "BatchConstrainedQ": "learn.networks.deep_q",
     "Cloning": "learn.learner",
     "Comparison": "studies.comparison",
-    "ConservativeQ": "learn.deep_q",
-    "Episode": "learn.episode",
-    "FittedQ": "learn.fitted_q",
+    "ConservativeQ": "learn.networks.deep_q",
+    "Episode": "learn.policies.episode",
+    "FittedQ": "learn.forests.fitted_q",
     "Interval": "evaluation.intervals",
     "Models": "evaluation.nuisance.users",
-    "Policy": "learn.policy",
+    "Policy": "learn.policies.policy",
     "Result": "studies.result",
-    "SupervisedActorCritic": "learn.actor_critic",
+    "SupervisedActorCritic": "learn.networks.actor_critic",
     "Trajectories": "data.trajectories",
     "build": "recipes.building",
     "compare": "studies.comparing",
@@ -107,9 +106,9 @@ _HOMES = {
     "export_onnx": "export",
     "fit_many": "learn.many",
     "from_arrays": "data.arrays",
-    "load": "learn.storage",
+    "load": "learn.policies.policy",
     "read": "data.reading",
-    "roll_out": "learn.rollout",
+    "roll_out": "learn.policies.rollout",
     "run_study": "studies.study",
     "to_arrays": "data.arrays",
 }

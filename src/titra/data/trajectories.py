@@ -218,6 +218,11 @@ class Trajectories:
 
         return -most(-self.reward), most(self.reward)
 
+    def place(self, rows: Flags) -> str:
+        """The first of these rows, in words."""
+        row = int(rows.argmax())
+        return f"step {self.step[row] + 1} of episode {self.episode_ids[self.episode[row]]!r}"
+
     def by_patient(self, values: Floats, rows: Integers | slice = slice(None)) -> Floats:
         """Each patient's sum of `values`, which are given for `rows`."""
         return np.bincount(self.row_patient[rows], values, self.patients).astype(float)

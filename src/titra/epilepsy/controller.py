@@ -16,7 +16,7 @@ from titra.epilepsy.logs import RECENT, recent_stimulation
 from titra.epilepsy.pacing import Pacing, choose
 from titra.epilepsy.recordings import require_rate
 from titra.errors import SettingError
-from titra.learn.policy import Policy
+from titra.learn.policies.policy import Policy
 
 _log = logging.getLogger("titra.epilepsy")
 FAULTS = "missing", "late", "flat", "faint", "saturated"

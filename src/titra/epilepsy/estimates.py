@@ -10,8 +10,8 @@ from scipy import sparse
 from titra.arrays import Flags, Floats, Integers
 from titra.epilepsy.decisions import Decisions
 from titra.epilepsy.periods import SETTLED_SECONDS
-from titra.learn.bellman import settle
-from titra.learn.neighbours import Sample
+from titra.learn.models.bellman import settle
+from titra.learn.models.neighbours import Sample
 
 _TREES = 100
 _NODE_SIZE = 40

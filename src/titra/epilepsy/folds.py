@@ -17,7 +17,7 @@ from titra.epilepsy.features import NAMES
 from titra.epilepsy.logs import MOST_FOLDS, RECENT_NAMES, Log
 from titra.epilepsy.pacing import choose
 from titra.epilepsy.protocols import Method
-from titra.learn.policy import Policy
+from titra.learn.policies.policy import Policy
 from titra.parallel import distribute
 from titra.studies.fits import Job, fit_all
 

@@ -10,14 +10,14 @@ from titra.arrays import Flags, Floats
 from titra.epilepsy.logs import RECENT_NAMES
 from titra.epilepsy.periods import Periods
 from titra.errors import require_whole
-from titra.learn.bellman import Transitions
-from titra.learn.frozen import FrozenForest
-from titra.learn.improvement import ActionValues, Caution, Choice, Layer
-from titra.learn.iteration import Iteration
+from titra.learn.forests.frozen import FrozenForest
+from titra.learn.forests.iteration import Iteration
+from titra.learn.forests.tuning import Smoothing
 from titra.learn.learner import ForestLearner, Task
-from titra.learn.neighbours import Neighbours, Sample
-from titra.learn.policy import MAX_HOLD
-from titra.learn.tuning import Smoothing
+from titra.learn.models.bellman import Transitions
+from titra.learn.models.neighbours import Neighbours, Sample
+from titra.learn.policies.parts import MAX_HOLD
+from titra.learn.rules.improvement import ActionValues, Caution, Choice, Layer
 
 # Switches are rare, so a single one must be allowed to speak for its leaf.
 _SHRINKAGE = 0.01

@@ -11,8 +11,8 @@ from titra.epilepsy.easing import Plan
 from titra.epilepsy.features import NAMES, Framing
 from titra.epilepsy.logs import RECENT_NAMES
 from titra.errors import PolicyFileError
-from titra.learn.policy import Policy
-from titra.learn.storage import forest_arrays, load, stored_forest
+from titra.learn.policies.policy import Policy, load
+from titra.learn.rules.shelf import forest_arrays, stored_forest
 from titra.sealed import DAMAGE
 
 _PLACES = {name: place for place, name in enumerate(NAMES + RECENT_NAMES)}

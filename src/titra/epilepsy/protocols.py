@@ -8,8 +8,8 @@ from titra.epilepsy.features import NAMES
 from titra.epilepsy.learning import HeldQ
 from titra.epilepsy.rewards import Rewards
 from titra.errors import SettingError, require_whole
-from titra.learn.fitted_q import FittedQ
-from titra.learn.policy import MAX_HOLD
+from titra.learn.forests.fitted_q import FittedQ
+from titra.learn.policies.parts import MAX_HOLD
 
 _HOLD_SECONDS = 13.0
 _HORIZON_SECONDS = 163.0

@@ -28,7 +28,7 @@ from titra.epilepsy.truth import EASED, Truth
 from titra.errors import DataWarning, RecordingError, require_whole
 from titra.evaluation.evaluate import verdict
 from titra.evaluation.intervals import Interval
-from titra.learn.policy import Policy
+from titra.learn.policies.policy import Policy
 from titra.parallel import workers
 from titra.progress import show_progress
 from titra.report.sentences import verdict_sentence

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from titra.arrays import Floats
-from titra.evaluation import estimators
+from titra.evaluation.catalogue import ESTIMATORS, Evidence
 from titra.evaluation.estimators import Predictions, Ratios
 from titra.evaluation.intervals import Estimate
-from titra.evaluation.method import ADJUSTED, DOUBLY_ROBUST, FITTED, PER_DECISION
+from titra.evaluation.method import FITTED
 from titra.evaluation.nuisance.bundle import Nuisance
 from titra.evaluation.nuisance.visits import Visits
 from titra.evaluation.target import HISTORY, UNKNOWN, Target
@@ -61,7 +61,8 @@ class Application:
         ladder = Weights.ladder(data, self.ratios, visits.relative, self.nuisance.base)
         fitted = Weights(visits.all, 0.0, effective(data, visits.all, self.ratios), 1.0)
         adjusted = ladder[0] if self.remembers else longest_affordable(ladder)
-        return {ADJUSTED: adjusted, FITTED: fitted, DOUBLY_ROBUST: ladder[0], PER_DECISION: ladder[0]}
+        kinds = {"affordable": adjusted, "modelled": fitted, "exact": ladder[0]}
+        return {name: kinds[estimator.weights] for name, estimator in ESTIMATORS.items()}
 
     @cached_property
     def _predictions(self) -> Predictions:
@@ -69,16 +70,10 @@ class Application:
             return self.nuisance.usual_predictions
         return self.nuisance.predictions(self.target, solve=self.solved)
 
-    def _residuals(self, predicted: Predictions) -> tuple[Floats, Floats]:
-        """e_t and D_t."""
-        data, (followed, onward), discount = self.nuisance.data, self.nuisance.follow_up, self.nuisance.discount
-        errors = estimators.residuals(data, data.reward, predicted, onward, discount)
-        return errors, estimators.residuals_ahead(data, errors, followed, discount)
-
     @cached_property
     def _errors(self) -> tuple[Floats, Floats, Floats]:
         """e_t, D_t and B_t."""
-        errors, ahead = self._residuals(self._predictions)
+        errors, ahead = self.nuisance.residuals(self._predictions)
         return errors, ahead, self.nuisance.prognosis.expected(ahead)
 
     def surprises(self, estimator: str) -> Floats:
@@ -91,19 +86,6 @@ class Application:
         return self._value(estimator).with_unseen(self.visits.unknown**2 * 2 * float(self.nuisance.returns.var()))
 
     def _value(self, estimator: str) -> Estimate:
-        data, weight, start = self.nuisance.data, self.weights[estimator].rows, self._predictions.policy
         errors, ahead, expected = self._errors
-        if estimator == FITTED:
-            return estimators.fitted_value(data, start, errors, weight, self.ratios)
-        if estimator == PER_DECISION:
-            # It has no model of the actions. It only centres each step's returns, as self-normalising does.
-            after = weight * self.ratios.logged + 1e-300
-            start = (np.bincount(data.step, after * self.nuisance.returns) / np.bincount(data.step, after))[data.step]
-            ahead, expected = self._residuals(Predictions(start, start, self._predictions.following))[1], 0 * start
-        estimate = estimators.history_adjusted(data, start, ahead, expected, weight, self.ratios)
-        if self.visits.beyond:
-            # Past all follow-up only the model speaks, and its errors there are taken to be those within it.
-            estimate += estimators.fitted_value(
-                data, 0 * start, errors, self.visits.beyond * self.visits.all, self.ratios
-            )
-        return estimate
+        given = self.weights[estimator].rows, self.ratios, self._predictions, errors, ahead, expected
+        return ESTIMATORS[estimator].value(Evidence(self.nuisance, self.visits, *given))

@@ -10,7 +10,7 @@ from titra.data.events import COMPETING, EVENT, LOST
 from titra.data.trajectories import Trajectories
 from titra.evaluation.scoring import Scorer
 from titra.evaluation.small_tree import columns_in_words
-from titra.learn.linear import standardised
+from titra.learn.models.linear import standardised
 
 _MOST_GROUPS, _MOST_FEATURES, _ROWS_TO_BALANCE = 6, 60, 200_000
 

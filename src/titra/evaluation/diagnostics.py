@@ -12,8 +12,8 @@ from titra.data.encoding import common_levels, merged_spellings
 from titra.data.trajectories import Trajectories
 from titra.evaluation.cuts import AT_MOST, rounded, written
 from titra.evaluation.scoring import Scorer
-from titra.learn.policy import Policy
-from titra.learn.scope import Scope, Usual
+from titra.learn.policies.policy import Policy
+from titra.learn.policies.scope import Scope, Usual
 
 _PROFILES = 3
 _ROWS_FOR_EDGES = 20_000

@@ -13,7 +13,7 @@ import numpy as np
 from titra.arrays import Floats
 from titra.data.trajectories import Trajectories
 from titra.evaluation.intervals import Estimate
-from titra.learn.bellman import sums_ahead
+from titra.learn.models.bellman import sums_ahead
 
 INTERACTION = 0.25
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from titra.data.chances import read_chances
 from titra.data.trajectories import Trajectories, require_trajectories
 from titra.errors import SeenPatientsError, SettingError
 from titra.evaluation import diagnostics
@@ -17,7 +18,7 @@ from titra.evaluation.sensitivity import Sensitivity, sensitivity
 from titra.evaluation.short_rule import short_rule
 from titra.evaluation.subgroups import Group, subgroup_scores
 from titra.evaluation.target import Target
-from titra.learn.policy import Policy
+from titra.learn.policies.policy import Policy
 from titra.progress import stage
 
 __all__ = [
@@ -67,7 +68,7 @@ def scorer_for(policy: Any, data: Trajectories, discount: float | None, method: 
     if isinstance(policy, Policy):
         discount = data.discount(policy.discount if discount is None else discount)
         return Scorer.of(data, Target.of_policy(policy, data), discount, method)
-    return Scorer.of(data, Target.of_table(policy, data), data.discount(discount), method)
+    return Scorer.of(data, Target.of_chances(read_chances(policy, data), data), data.discount(discount), method)
 
 
 def as_learned(policy: Policy, data: Trajectories) -> Trajectories:

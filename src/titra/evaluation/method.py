@@ -9,7 +9,6 @@ ADJUSTED = "History-adjusted doubly robust"
 FITTED = "Fitted Q evaluation"
 DOUBLY_ROBUST = "Weighted doubly robust"
 PER_DECISION = "Weighted per-decision importance sampling"
-ESTIMATORS = ADJUSTED, FITTED, DOUBLY_ROBUST, PER_DECISION
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,10 @@ from titra.data.names import Label
 from titra.data.trajectories import Trajectories
 from titra.evaluation import support
 from titra.evaluation.application import Application
+from titra.evaluation.catalogue import ESTIMATORS
 from titra.evaluation.estimators import episode_mean, interaction_variance
 from titra.evaluation.intervals import Estimate, Interval
-from titra.evaluation.method import ADJUSTED, ESTIMATORS, FITTED, Method
+from titra.evaluation.method import ADJUSTED, FITTED, Method
 from titra.evaluation.nuisance.bundle import Nuisance
 from titra.evaluation.nuisance.habits import Driver, confounding_variance, harmless
 from titra.evaluation.nuisance.hidden import censoring_follows_treatment

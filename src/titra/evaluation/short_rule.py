@@ -11,8 +11,8 @@ from titra.data.trajectories import Trajectories
 from titra.evaluation.scoring import Scorer, verdict
 from titra.evaluation.small_tree import ROWS_TO_IMITATE, Node, columns_in_words, described, imitate
 from titra.evaluation.target import Asker, Target
-from titra.learn.deferring import Decisions
-from titra.learn.policy import Policy
+from titra.learn.policies.policy import Policy
+from titra.learn.rules.deferring import Decisions
 
 
 def _choices(probabilities: Floats, defers: Flags) -> Floats:

@@ -6,21 +6,18 @@ from hashlib import blake2b
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from titra.arrays import Flags, Floats, Integers
-from titra.data import cells
-from titra.data.actions import MAX_ACTIONS, allowed_matrix, columns_for_actions, one_hot, positions
+from titra.data.actions import allowed_matrix, one_hot, positions
+from titra.data.chances import Chances
 from titra.data.encoding import Encoder
-from titra.data.files import load_table
 from titra.data.names import Label
-from titra.data.ordering import put_in_order
 from titra.data.trajectories import Trajectories
 from titra.errors import TableError
-from titra.learn.deferring import Decisions, hold
-from titra.learn.memory import Memory
-from titra.learn.neighbours import Sample, examples
-from titra.learn.policy import Policy
+from titra.learn.models.neighbours import Sample, examples
+from titra.learn.policies.policy import Policy
+from titra.learn.rules.deferring import Decisions, hold
+from titra.learn.rules.memory import Memory
 
 _ROWS_COMPARED = 3_000
 # How far back a policy looks: at the row alone, at the previous action too, further, or nobody has said.
@@ -80,7 +77,7 @@ class Target:
     def of_policy(cls, policy: Policy, data: Trajectories) -> "Target":
         if (stuck := allowed_matrix(data.allowed_columns, policy.actions, len(data)).sum(axis=1) == 0).any():
             raise TableError(
-                f"{data.source}: none of the policy's actions is allowed in {_place(data, stuck)}. "
+                f"{data.source}: none of the policy's actions is allowed in {data.place(stuck)}. "
                 "Learn from a table that includes the action taken there."
             )
         target = cls.of(data, policy.actions, Asker(data).advice(policy, policy.actions), data.step % policy.hold == 0)
@@ -136,41 +133,10 @@ class Target:
         return replace(target, part=part, spread=self.spread, reach=self.reach, recalled=recalled)
 
     @classmethod
-    def of_table(cls, source: Any, data: Trajectories) -> "Target":
-        """From a table in the layout that `recommend` writes. It may cover more rows than the data."""
-        table = load_table(source, "episode", texts=("episode", "time"))
-        order = put_in_order(table, "episode", "time")
-        columns = columns_for_actions(table, "p_")
-        labels = tuple(columns)
-        if not 0 < len(labels) <= MAX_ACTIONS or (positions(labels, labels) != np.arange(len(labels))).any():
-            raise TableError(f"{table.source} needs one column for each action, such as p_{data.actions[0]}.")
-        given = np.column_stack([cells.numbers(table, name, "Give a probability.") for name in columns.values()])
-        for name, column in zip(columns.values(), given.T, strict=True):
-            table.check(name, (column < 0) | (column > 1 + 1e-6), "is not a probability from 0 to 1.")
-        totals = given.sum(axis=1)
-        if (wrong := np.abs(totals - 1) > 0.02).any():
-            raise TableError(
-                f"{table.source}, row {table.row_numbers[wrong.argmax()]}: the p_ columns add up to "
-                f"{totals[wrong.argmax()]:.4g}. Give every action's probability, so that they add up to 1."
-            )
-
-        theirs = pd.MultiIndex.from_arrays([np.repeat(order.episode_ids, np.diff(order.offsets)), order.time])
-        found = theirs.get_indexer(pd.MultiIndex.from_arrays([data.episode_ids[data.episode], data.time]))
-        if (found < 0).any():
-            raise TableError(
-                f"{table.source} has no row for {_place(data, found < 0)} of {data.source}. "
-                "Give probabilities for every episode and time, written as they are there."
-            )
-        rows = order.rows[found]
-        barred = (given[rows] > 1e-9) & ~allowed_matrix(data.allowed_columns, labels, len(data))
-        if barred.any():
-            row, column = np.argwhere(barred)[0]
-            table.fail(columns[labels[column]], rows[row], f"is for an action that {data.source} rules out. Put 0.")
-        decided = cells.flags(table, marked)[rows] if (marked := table.find("decided")) else np.ones(len(data), bool)
-        defers = cells.flags(table, marked)[rows] if (marked := table.find("defer")) else np.zeros(len(data), bool)
-        if data.regimen and data.regimen.continuous and (positions(labels, data.regimen.labels) < 0).any():
-            raise TableError(f"{table.source} is for other levels of the doses than {data.source} has. Give --policy.")
-        target = cls.of(data, labels, Decisions((given / totals[:, None])[rows], defers), decided | (data.step == 0))
+    def of_chances(cls, given: Chances, data: Trajectories) -> "Target":
+        target = cls.of(
+            data, given.labels, Decisions(given.probabilities, given.defers), given.decided | (data.step == 0)
+        )
         return replace(target, reach=UNKNOWN)
 
 
@@ -215,8 +181,3 @@ class Asker:
             own[:, columns], defers[able] = policy.decisions(*given)
             fresh[able] = own
         return Decisions(fresh[sample.state], defers[sample.state])
-
-
-def _place(data: Trajectories, rows: Flags) -> str:
-    row = int(rows.argmax())
-    return f"step {data.step[row] + 1} of episode {data.episode_ids[data.episode[row]]!r}"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from titra.atomic import write_files
 from titra.errors import SettingError
-from titra.learn.policy import Policy, require_policy
+from titra.learn.policies.policy import Policy, require_policy
 
 
 def export_onnx(policy: Policy, path: str | os.PathLike[str]) -> None:

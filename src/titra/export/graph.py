@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
+from titra.arrays import Floats
 from titra.errors import PolicyFileError
+from titra.forest.growing import CHILD, TEST, THRESHOLD
+from titra.forest.trees import Trees
 
 FLOAT, DOUBLE, INT64, BOOL, STRING = (
     TensorProto.FLOAT,
@@ -19,6 +22,8 @@ FLOAT, DOUBLE, INT64, BOOL, STRING = (
 TREES = "ai.onnx.ml"
 # Protobuf's limit, less room for the nodes and names.
 MAX_BYTES = 2**31 - 2**24
+# A fork and its leaf, at most: eight fields with their tags.
+_BYTES_A_FORK = 52
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +59,16 @@ class Tensor:
 
     def cast(self, to: int) -> "Tensor":
         return self.op("Cast", to=to)
+
+    def double(self) -> "Tensor":
+        return self.cast(DOUBLE)
+
+    def single(self) -> "Tensor":
+        return self.cast(FLOAT)
+
+    def through(self, trees: Trees, table: Floats) -> "Tensor":
+        """As `Trees.predict`."""
+        return _predict(trees, self, table)
 
     def where(self, then: Any, otherwise: Any) -> "Tensor":
         return self.op("Where", then, otherwise)
@@ -125,3 +140,45 @@ class Graph:
         """Take the nodes from `start` on out, as the body of a loop or a branch."""
         body, self.nodes = self.nodes[start:], self.nodes[:start]
         return helper.make_graph(body, self.free_name(), inputs, [output])
+
+
+def _leaves(trees: Trees, x: Tensor) -> Tensor:
+    """[rows, trees]. The ensemble only finds leaves, because a runtime may add their values in any order."""
+    x.graph.reserve(_BYTES_A_FORK * trees.leaf_count)
+    nodes, is_leaf = trees.nodes, trees.nodes[:, CHILD] < 0
+    # A tree that is one leaf is written as a fork with that leaf on both sides.
+    forks = np.union1d(np.flatnonzero(~is_leaf), trees.roots)
+    sides = [np.where(is_leaf[forks], forks, nodes[forks, CHILD] + side) for side in (0, 1)]
+    left, right = (np.where(is_leaf[it], ~nodes[it, CHILD], np.searchsorted(forks, it)) for it in sides)
+    tree = np.zeros(trees.leaf_count, int)
+    tree[~nodes[is_leaf, CHILD]] = np.searchsorted(trees.roots, np.flatnonzero(is_leaf), side="right") - 1
+    thresholds = np.where(is_leaf, 0, nodes[:, THRESHOLD]).view(np.float32)
+    found = x.op(
+        "TreeEnsemble",
+        domain=TREES,
+        n_targets=len(trees.roots),
+        tree_roots=np.searchsorted(forks, trees.roots).tolist(),
+        nodes_modes=numpy_helper.from_array(np.zeros(len(forks), np.uint8)),
+        nodes_featureids=(nodes[forks, TEST] >> 1).tolist(),
+        nodes_splits=numpy_helper.from_array(thresholds[forks].astype(float)),
+        nodes_missing_value_tracks_true=(~nodes[forks, TEST] & 1).tolist(),
+        nodes_truenodeids=left.tolist(),
+        nodes_trueleafs=is_leaf[sides[0]].astype(int).tolist(),
+        nodes_falsenodeids=right.tolist(),
+        nodes_falseleafs=is_leaf[sides[1]].astype(int).tolist(),
+        leaf_targetids=tree.tolist(),
+        leaf_weights=numpy_helper.from_array(np.arange(trees.leaf_count, dtype=float)),
+    )
+    return found.cast(INT64)
+
+
+def _predict(trees: Trees, x: Tensor, table: Floats) -> Tensor:
+    """The mean of `table[leaf]`, added tree by tree in double precision as titra's kernel does."""
+    graph, found = x.graph, _leaves(trees, x)
+    stored = graph.tensor(table)
+    zeros = graph.tensor(np.zeros((1, table.shape[1]))).op("Expand", found.columns([0]).op("Shape"))
+    start, total, leaf = len(graph.nodes), graph.free_name(), graph.free_name()
+    added = Tensor(graph, total) + stored.op("Gather", Tensor(graph, leaf)).cast(DOUBLE)
+    before, after = (helper.make_tensor_value_info(it, DOUBLE, [None, table.shape[1]]) for it in (total, added.name))
+    body = graph.nested(start, [before, helper.make_tensor_value_info(leaf, INT64, [None])], after)
+    return zeros.op("Scan", found.op("Transpose"), body=body, num_scan_inputs=1) / float(len(trees.roots))

@@ -12,7 +12,7 @@ from titra.data.numerals import MISSING
 from titra.data.rows import encode_cells
 from titra.errors import DataWarning
 from titra.export.graph import BOOL, DOUBLE, FLOAT, INT64, STRING, TREES, Graph, Tensor
-from titra.learn.policy import Policy
+from titra.learn.policies.policy import Policy
 
 
 def _spellings(levels: tuple[str, ...]) -> list[str]:

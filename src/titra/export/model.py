@@ -7,50 +7,24 @@ import numpy as np
 from onnx import ModelProto, helper
 
 from titra.arrays import Array
-from titra.errors import PolicyFileError
-from titra.export import forests, networks
 from titra.export.graph import DOUBLE, FLOAT, INT64, TREES, Graph, Tensor
 from titra.export.inputs import states
-from titra.learn.behaviour import BehaviourModel
-from titra.learn.deferring import Deferring, Rule
-from titra.learn.improvement import ActionValues
-from titra.learn.network import Actor, Greedy
-from titra.learn.policy import Policy
-from titra.learn.requirement import OPERATIONS, Requirement
-from titra.learn.scope import Scope
+from titra.learn.policies.policy import Policy
+from titra.learn.policies.requirement import OPERATIONS, Requirement
+from titra.learn.policies.scope import Scope
+from titra.learn.rules.deferring import Deferring
+from titra.learn.rules.shelf import Rule
 from titra.version import __version__
 
 # The oldest that have TreeEnsemble, which takes thresholds in double precision.
 _OPSETS, _IR_VERSION = {"": 21, TREES: 5}, 10
 
 
-def _probabilities(rule: Rule, x: Tensor, allowed: Tensor) -> Tensor:
-    if isinstance(rule, BehaviourModel):
-        return forests.usual_care(rule, x, allowed)
-    if isinstance(rule, ActionValues) and not rule.regressors:
-        return forests.action_values(rule, x, allowed)
-    if isinstance(rule, Actor):
-        return networks.actor(rule, x, allowed)
-    if isinstance(rule, Greedy):
-        return networks.greedy(rule, x, allowed)
-    raise PolicyFileError("A policy on another library's regressor cannot be exported. Fit without `regressor`.")
-
-
 def _decisions(rule: Rule, x: Tensor, allowed: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
-    """The probabilities, and whether they are the policy's own. It defers on the rows that are not `known`."""
-    if not isinstance(rule, Deferring):
-        return _probabilities(rule, x, allowed), known
-    usual = forests.usual_care(rule.usual_care, x, allowed)
-    if rule.proposer is None:
-        return usual, x.graph.tensor(np.False_)
-    if isinstance(rule.proposer, ActionValues) and not rule.proposer.regressors:
-        proposed, departs = forests.departures(rule.proposer, x, usual)
-    else:
-        common = forests.supports(rule.caution, usual).cast(DOUBLE)
-        departs = common.max() > 0.0
-        proposed = _probabilities(rule.proposer, x, departs.where(common, allowed.cast(DOUBLE)) > 0.0)
-    departs = departs & known
-    return departs.where(proposed, usual), departs
+    """The probabilities, and whether they are the policy's own."""
+    if isinstance(rule, Deferring):
+        return rule.exported_decisions(x, allowed, known)
+    return rule.exported(x, allowed), known
 
 
 def _outside(policy: Policy, scope: Scope, x: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from titra.icu.simulation import simulate
 from titra.icu.study import run_study
-from titra.learn.actor_critic import SupervisedActorCritic
+from titra.learn.networks.actor_critic import SupervisedActorCritic
 from titra.report.page import Exhibit
 from titra.report.sentences import truth_sentence
 

@@ -13,7 +13,7 @@ from titra.icu.agreement import Agreement, Spread, steps_to_reach
 from titra.icu.design import Design
 from titra.icu.extraction import GROUPS, Cohort
 from titra.icu.models import MODELS, Model, Models, Run, decisions
-from titra.learn.policy import Policy
+from titra.learn.policies.policy import Policy
 
 SUPERVISED, PLAIN, CLONING, FITTED_Q = "Supervised actor-critic", "Actor-critic", "Cloning", "Fitted Q iteration"
 SAVED, REPEATING = "Saved policy", "Repeat the last action"

@@ -14,10 +14,10 @@ from titra.data.names import Label
 from titra.data.trajectories import Trajectories
 from titra.icu.agreement import Agreement
 from titra.icu.propofol import ACTIONS, LEVELS
-from titra.learn.actor_critic import SupervisedActorCritic
-from titra.learn.neighbours import Sample
-from titra.learn.network import Actor, Layers, Scaler, forward, with_choice
-from titra.learn.replay import Replay
+from titra.learn.models.neighbours import Sample
+from titra.learn.networks.actor_critic import SupervisedActorCritic
+from titra.learn.networks.replay import Replay
+from titra.learn.rules.network import Actor, Layers, Scaler, forward, with_choice
 from titra.parallel import distribute
 
 MODELS = "ventilation", "sedation"

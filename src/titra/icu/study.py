@@ -27,10 +27,10 @@ from titra.icu.findings import CLONING, FITTED_Q, PLAIN, SAVED, SUPERVISED
 from titra.icu.models import Models
 from titra.icu.pace import paced_cohort
 from titra.icu.simulation import is_simulated
-from titra.learn.actor_critic import SupervisedActorCritic
-from titra.learn.fitted_q import FittedQ
+from titra.learn.forests.fitted_q import FittedQ
 from titra.learn.learner import Origin
-from titra.learn.policy import Policy
+from titra.learn.networks.actor_critic import SupervisedActorCritic
+from titra.learn.policies.policy import Policy
 from titra.parallel import workers
 from titra.progress import show_progress, stage
 from titra.report import tables

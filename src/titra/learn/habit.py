@@ -4,10 +4,10 @@ import numpy as np
 
 from titra.arrays import Floats, Integers
 from titra.data.trajectories import Trajectories
-from titra.learn.behaviour import Calibration
-from titra.learn.held_out import FOLDS
-from titra.learn.history import previous_actions
-from titra.learn.neighbours import Sample
+from titra.learn.models.held_out import FOLDS
+from titra.learn.models.history import previous_actions
+from titra.learn.models.neighbours import Sample
+from titra.learn.rules.behaviour import Calibration
 from titra.parallel import parallel_map
 
 _MOST_ROWS, _FEWEST_ROWS = 3_000, 50

@@ -14,17 +14,18 @@ from titra.data.encoding import Encoder
 from titra.data.timing import Schedule
 from titra.data.trajectories import Trajectories, require_discount, require_trajectories
 from titra.errors import SettingError, require_whole
-from titra.learn.behaviour import BehaviourModel
-from titra.learn.deferring import Deferring, Rule
-from titra.learn.fingerprints import Fingerprints
 from titra.learn.habit import previous_action_matters
-from titra.learn.held_out import FOLDS
-from titra.learn.memory import Memory
-from titra.learn.neighbours import Sample
-from titra.learn.policy import Policy, with_restrictions
+from titra.learn.models.held_out import FOLDS
+from titra.learn.models.neighbours import Sample
+from titra.learn.policies.fingerprints import Fingerprints
+from titra.learn.policies.policy import Policy, with_restrictions
+from titra.learn.policies.requirement import Requirement
+from titra.learn.policies.scope import Scope
 from titra.learn.remembering import helpful_summaries
-from titra.learn.requirement import Requirement
-from titra.learn.scope import Scope
+from titra.learn.rules.behaviour import BehaviourModel
+from titra.learn.rules.deferring import Deferring
+from titra.learn.rules.memory import Memory
+from titra.learn.rules.shelf import Rule
 from titra.learn.task import Features, Task
 from titra.parallel import workers
 from titra.progress import show_progress
@@ -75,14 +76,14 @@ class Learner(ABC):
         require_trajectories(data)
         if self.require is None:
             return data
-        from titra.learn.lowering import suited_to
+        from titra.learn.policies.lowering import suited_to
 
         return suited_to(self.require, data)
 
     def requirement(self, data: Trajectories, encoder: Encoder) -> Requirement | None:
         if self.require is None:
             return None
-        from titra.learn.lowering import requirement_of
+        from titra.learn.policies.lowering import requirement_of
 
         return requirement_of(self.require, data, encoder)
 
@@ -168,7 +169,7 @@ class Prepared:
         fixed = self._features(self._x, previous=True, memory=Memory(summaries))
         if len(self._data) < _ROWS_TO_LEARN_A_SUMMARY:
             return fixed
-        from titra.learn.recurrent import helpful_network
+        from titra.learn.networks.recurrent import helpful_network
 
         network = helpful_network(self._task(fixed, discount, 0), encoded)
         return self._features(self._x, previous=True, memory=Memory(summaries, network)) if network else fixed

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from titra.data.trajectories import Trajectories
 from titra.errors import SettingError
-from titra.learn.deferring import Rule
 from titra.learn.learner import Learner, Prepared
-from titra.learn.network_learner import NetworkLearner, prepare
-from titra.learn.policy import Policy
+from titra.learn.networks.network_learner import NetworkLearner, prepare
+from titra.learn.policies.policy import Policy
+from titra.learn.rules.shelf import Rule
 from titra.parallel import workers
 from titra.progress import show_progress
 

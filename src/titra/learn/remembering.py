@@ -8,10 +8,10 @@ import numpy as np
 from titra.arrays import Floats, Integers
 from titra.data.actions import one_hot
 from titra.data.trajectories import Trajectories
-from titra.learn import history
-from titra.learn.bellman import sums_ahead
-from titra.learn.history import Summary, summarise
-from titra.learn.linear import standardised
+from titra.learn.models import history
+from titra.learn.models.bellman import sums_ahead
+from titra.learn.models.history import Summary, summarise
+from titra.learn.models.linear import standardised
 from titra.learn.task import Features
 
 _MOST_ROWS, _FEWEST_PATIENTS, _MOST_READINGS, _MOST_COLUMNS = 30_000, 100, 24, 64

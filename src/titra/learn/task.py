@@ -10,15 +10,15 @@ import numpy as np
 
 from titra.arrays import Flags, Floats, Integers
 from titra.data.trajectories import Trajectories
-from titra.learn.behaviour import BehaviourModel, Calibration
-from titra.learn.bellman import Transitions
-from titra.learn.held_out import FOLDS
-from titra.learn.kinship import kinships
-from titra.learn.memory import Memory
-from titra.learn.neighbours import Sample
-from titra.learn.network import Scaler
-from titra.learn.requirement import Requirement
-from titra.learn.slopes import Lines
+from titra.learn.models.bellman import Transitions
+from titra.learn.models.held_out import FOLDS
+from titra.learn.models.kinship import kinships
+from titra.learn.models.neighbours import Sample
+from titra.learn.policies.requirement import Requirement
+from titra.learn.rules.behaviour import BehaviourModel, Calibration
+from titra.learn.rules.memory import Memory
+from titra.learn.rules.network import Scaler
+from titra.learn.rules.slopes import Lines
 from titra.progress import stage
 
 Made = TypeVar("Made")

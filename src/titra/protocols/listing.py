@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from titra.errors import SettingError
-from titra.learn.policy import Policy
-from titra.learn.storage import load
+from titra.learn.policies.policy import Policy, load
 
 MOST_PROTOCOLS = 50
 _NUMBER = re.compile(r"(?<![\w.])-?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")

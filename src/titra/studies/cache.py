@@ -12,7 +12,7 @@ from titra.atomic import write_files
 from titra.errors import TitraError
 
 if TYPE_CHECKING:
-    from titra.learn.policy import Policy
+    from titra.learn.policies.policy import Policy
 
 _EXPIRY_SECONDS = 7 * 24 * 3600
 
@@ -30,14 +30,14 @@ class Cache:
         self._used: set[Path] = set()
 
     def get(self, key: str, count: int) -> "list[Policy] | None":
-        from titra.learn.storage import load
+        from titra.learn.policies.policy import load
 
         with suppress(OSError, TitraError):
             return [load(path) for path in self._paths(key, count)]
         return None
 
     def put(self, key: str, policies: Sequence["Policy"]) -> None:
-        from titra.learn.storage import to_bytes
+        from titra.learn.policies.storage import to_bytes
 
         with suppress(OSError, TitraError):
             for path, policy in zip(self._paths(key, len(policies)), policies, strict=True):

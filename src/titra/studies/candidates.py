@@ -5,11 +5,11 @@ from typing import Any
 
 from titra.data.trajectories import Trajectories
 from titra.errors import SettingError
-from titra.learn.actor_critic import ActorCritic, SupervisedActorCritic
-from titra.learn.deep_q import BatchConstrainedQ, ConservativeQ
-from titra.learn.fitted_q import FittedQ
+from titra.learn.forests.fitted_q import FittedQ
 from titra.learn.learner import Cloning, Deferral, Learner
-from titra.learn.network_learner import NetworkLearner
+from titra.learn.networks.actor_critic import ActorCritic, SupervisedActorCritic
+from titra.learn.networks.deep_q import BatchConstrainedQ, ConservativeQ
+from titra.learn.networks.network_learner import NetworkLearner
 
 # In order of preference.
 METHODS: dict[str, type[Learner]] = {

@@ -14,10 +14,10 @@ from titra.evaluation.intervals import Estimate, Interval
 from titra.evaluation.method import ADJUSTED, FITTED, Method
 from titra.evaluation.scoring import Scorer, UsualCare
 from titra.evaluation.target import Asker, Target
-from titra.learn.bellman import sums_ahead
-from titra.learn.fitted_q import MANY_PATIENTS
+from titra.learn.forests.fitted_q import MANY_PATIENTS
 from titra.learn.learner import Deferral, Learner
-from titra.learn.policy import Policy
+from titra.learn.models.bellman import sums_ahead
+from titra.learn.policies.policy import Policy
 from titra.parallel import distribute, parallel_map
 from titra.studies.fits import Job, fit_all
 

@@ -21,7 +21,7 @@ from titra.evaluation.scoring import Scorer, UsualCare
 from titra.evaluation.sensitivity import sensitivity
 from titra.evaluation.target import PREVIOUS, ROW, Target
 from titra.evaluation.weights import with_propensities
-from titra.learn.policy import Policy
+from titra.learn.policies.policy import Policy
 from titra.parallel import workers
 from titra.progress import show_progress, stage
 from titra.protocols.chart import Chart

@@ -1,20 +1,19 @@
 """The many fits of a study: spread over threads or a cluster, and never repeated after an interruption."""
 
-import hashlib
 import json
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import fields
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import joblib
 import numpy as np
-import pandas as pd
 
 from titra.arrays import Flags
 from titra.data.trajectories import Trajectories
 from titra.identity import VERSIONS
 from titra.learn.learner import Learner, fit_together
-from titra.learn.policy import Policy
+from titra.learn.policies.policy import Policy
 from titra.parallel import distribute
 from titra.studies.cache import current
 
@@ -32,8 +31,10 @@ def fit_all(data: Trajectories, jobs: Sequence[Job], label: str = "Fitting") -> 
     """Each job's policies. Inside `resumable`, those that an earlier run finished are read back."""
     cache, keys, found = current.get(), {}, {}
     if cache:
-        table = _digest(VERSIONS, {it.name: getattr(data, it.name) for it in fields(data) if it.name != "source"})
-        keys = {at: _digest(table, job.episodes, it) for at, job in enumerate(jobs) if (it := _settings(job.learners))}
+        # All of it, because `Trajectories.digest` leaves out the spellings and identifiers that a policy records.
+        table = joblib.hash([VERSIONS, [getattr(data, it.name) for it in fields(data) if it.name != "source"]])
+        settings = {at: text for at, job in enumerate(jobs) if (text := _settings(job.learners))}
+        keys = {at: joblib.hash([table, jobs[at].episodes, text]) for at, text in settings.items()}
         found = {at: policies for at, key in keys.items() if (policies := cache.get(key, len(jobs[at].learners)))}
     left = [at for at in range(len(jobs)) if at not in found]
 
@@ -60,26 +61,3 @@ def _settings(learners: Sequence[Learner]) -> str | None:
         return json.dumps([(it.method, vars(it)) for it in learners], default=np.generic.item)
     except TypeError:
         return None
-
-
-def _digest(*values: Any) -> str:
-    digest = hashlib.sha256()
-    for part in _contents(dict(enumerate(values))):
-        digest.update(part)
-    return digest.hexdigest()
-
-
-def _contents(value: Any) -> Iterator[bytes | memoryview]:
-    """All of it, because `Trajectories.digest` leaves out the spellings and identifiers that a policy records."""
-    if isinstance(value, Mapping | pd.DataFrame):
-        yield repr(list(value)).encode()
-        for _, part in value.items():
-            yield from _contents(part)
-    elif isinstance(value, pd.Series) and isinstance(value.dtype, pd.CategoricalDtype):
-        yield from _contents({"levels": value.cat.categories.tolist(), "codes": value.cat.codes})
-    elif isinstance(value, np.ndarray | pd.Series):
-        array = np.ascontiguousarray(value)
-        yield repr((array.dtype, array.shape)).encode()
-        yield array.data if array.dtype.kind in "biuf" else repr(array.tolist()).encode()
-    else:
-        yield repr(value).encode() + b"\0"

@@ -23,8 +23,8 @@ from titra.evaluation.evaluate import Evaluation, as_learned, full_evaluation, r
 from titra.evaluation.method import Method
 from titra.evaluation.nuisance.users import Models
 from titra.evaluation.subgroups import groups_of
-from titra.learn.policy import Policy
-from titra.learn.storage import to_bytes
+from titra.learn.policies.policy import Policy
+from titra.learn.policies.storage import to_bytes
 from titra.parallel import workers
 from titra.progress import show_progress
 from titra.report import tables

@@ -18,7 +18,7 @@ from titra.evaluation.scoring import Scorer, UsualCare, verdict
 from titra.evaluation.subgroups import groups_of
 from titra.evaluation.target import Target
 from titra.learn.learner import Deferral, Learner
-from titra.learn.policy import Policy
+from titra.learn.policies.policy import Policy
 from titra.parallel import workers
 from titra.progress import show_progress
 from titra.report.wording import outcome_of

@@ -26,7 +26,7 @@ from titra.evaluation.nuisance.users import Models
 from titra.evaluation.nuisance.visits import Flow, Visits
 from titra.evaluation.target import Target
 from titra.evaluation.weights import ratios_of
-from titra.learn.bellman import rough_returns
+from titra.learn.models.bellman import rough_returns
 from titra.parallel import parallel_map, side_by_side
 from titra.progress import stage
 
@@ -122,12 +122,15 @@ class Nuisance:
         if self._undosed is None:
             return []
         predicted = self.outcomes.predictions(self._undosed.astype(float), solve=False)
+        return drivers(self.data, self._undosed, self.residuals(predicted)[0], self.base)
+
+    def residuals(self, predicted: Predictions) -> tuple[Floats, Floats]:
+        """e_t and D_t."""
         errors = residuals(self.data, self.data.reward, predicted, self.follow_up.onward, self.discount)
-        return drivers(self.data, self._undosed, errors, self.base)
+        return errors, residuals_ahead(self.data, errors, self.follow_up.weight, self.discount)
 
     def _missed(self) -> Floats:
-        errors = residuals(self.data, self.data.reward, self.usual_predictions, self.follow_up.onward, self.discount)
-        return residuals_ahead(self.data, errors, self.follow_up.weight, self.discount)
+        return self.residuals(self.usual_predictions)[1]
 
     def recalling(self, target: Target) -> "Nuisance":
         """With a policy's summaries in the row. Treatment and censoring were modelled on the history already."""

@@ -9,12 +9,12 @@ from titra.data.actions import one_hot
 from titra.data.encoding import Encoder
 from titra.data.trajectories import Trajectories
 from titra.evaluation.target import PREVIOUS, Target, fingerprint
-from titra.learn import history
 from titra.learn.habit import previous_action_matters
-from titra.learn.history import Summary, previous_actions, summarise
-from titra.learn.linear import standardised
-from titra.learn.policy import with_restrictions
-from titra.learn.terms import forward_selection
+from titra.learn.models import history
+from titra.learn.models.history import Summary, previous_actions, summarise
+from titra.learn.models.linear import standardised
+from titra.learn.models.terms import forward_selection
+from titra.learn.policies.policy import with_restrictions
 
 MOST_SUMMARIES, _MOST_STAGES = 40, 100
 _ROWS_TO_SCREEN, _CELLS_TO_SCREEN = 15_000, 6_000_000

@@ -15,8 +15,8 @@ from titra.evaluation.estimators import Ratios
 from titra.evaluation.nuisance.labels import label_probabilities
 from titra.evaluation.nuisance.prognosis import Prognosis
 from titra.evaluation.weights import largest_ratio
-from titra.learn.linear import standardised
-from titra.learn.terms import forward_selection
+from titra.learn.models.linear import standardised
+from titra.learn.models.terms import forward_selection
 
 # As a share of the rows.
 _SMALLEST_NODE = 1 / 30

@@ -11,9 +11,9 @@ from titra.data.trajectories import Trajectories
 from titra.evaluation.nuisance.stages import Moments, Pairs, View
 from titra.forest.compiling import as_input
 from titra.forest.trees import Trees
-from titra.learn.linear import standardised
-from titra.learn.neighbours import Sample
-from titra.learn.terms import forward_selection
+from titra.learn.models.linear import standardised
+from titra.learn.models.neighbours import Sample
+from titra.learn.models.terms import forward_selection
 
 FOLDS = 3
 TREES, SMALLEST_NODE = 12, 10

@@ -15,8 +15,8 @@ from scipy.optimize import minimize
 from titra.arrays import Flags, Floats, Integers
 from titra.evaluation.nuisance.users import held_out_probabilities
 from titra.forest.trees import average, tabulate_rows
-from titra.learn.logistic import log_loss, logistic_fits, softmax
-from titra.learn.neighbours import Neighbours, Sample
+from titra.learn.models.logistic import log_loss, logistic_fits, softmax
+from titra.learn.models.neighbours import Neighbours, Sample
 from titra.parallel import parallel_map
 
 TREES, SMALLEST_NODE = 12, 5

@@ -13,7 +13,7 @@ from titra.evaluation.estimators import Predictions
 from titra.evaluation.nuisance.folds import Fold, Part, Split, terms
 from titra.evaluation.nuisance.regression import Regression, choose_steps, regression_for
 from titra.evaluation.nuisance.stages import Moments, Pairs, View
-from titra.learn.bellman import settle
+from titra.learn.models.bellman import settle
 from titra.parallel import parallel_map
 
 _TOLERANCE, _MOST_SWEEPS, _MOST_REFITS = 1e-3, 60, 30

@@ -9,7 +9,7 @@ import numpy as np
 
 from titra.arrays import Flags, Floats, Integers
 from titra.errors import SettingError
-from titra.learn.linear import standardised
+from titra.learn.models.linear import standardised
 
 
 @dataclass(frozen=True, kw_only=True)

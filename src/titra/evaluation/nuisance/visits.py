@@ -11,7 +11,7 @@ from titra.data.trajectories import Trajectories
 from titra.evaluation.nuisance.folds import Fold, Part, enough_to_judge
 from titra.evaluation.nuisance.stages import Leaves, Pairs
 from titra.forest.compiling import as_input
-from titra.learn.bellman import settle
+from titra.learn.models.bellman import settle
 from titra.parallel import parallel_map
 
 # In rows that carry the policy's ratios: the least node that is split, and those at the overall mean in each leaf.

@@ -8,7 +8,7 @@ import numpy as np
 
 from titra.arrays import Floats
 from titra.gait.anatomy import SHAPES, STRIATUM, Weights, downstream
-from titra.learn import jax_setup
+from titra.learn.networks import jax_setup
 
 # XLA's matrix products are nearly three times faster on 32 units than on 30. The two extra ones stay at zero.
 _SPARE = 32 - STRIATUM

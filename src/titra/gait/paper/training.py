@@ -8,7 +8,7 @@ import optax
 from titra.arrays import Floats
 from titra.gait.anatomy import SIGNS, Weights, single_precision
 from titra.gait.paper.network import run
-from titra.learn import jax_setup
+from titra.learn.networks import jax_setup
 
 # About as many as the network has room to memorise. It is also the one shape that is compiled.
 MEMORISED = 320

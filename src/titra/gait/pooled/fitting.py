@@ -22,7 +22,7 @@ from titra.gait.pooled.likelihood import Grid, Population, binned, log_likelihoo
 from titra.gait.pooled.model import PooledModel
 from titra.gait.pooled.network import FEEDBACK, READOUT, Network
 from titra.gait.roles import Role
-from titra.learn import jax_setup
+from titra.learn.networks import jax_setup
 
 # The centre and SD of each normal prior. All are of logs, and that of `loss` favours neither group.
 _PRIORS = {

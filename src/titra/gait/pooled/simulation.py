@@ -9,7 +9,7 @@ import numpy as np
 from titra.arrays import Floats
 from titra.gait.anatomy import STRIATUM, Weights, downstream
 from titra.gait.pooled.network import Network
-from titra.learn import jax_setup
+from titra.learn.networks import jax_setup
 
 # Strides of all walks in one compiled call. With one shape, a longer run begins with exactly a shorter one.
 _CHUNK = 4_096

@@ -1,0 +1,1 @@
+"""The learners that train networks in JAX."""

@@ -1,0 +1,1 @@
+"""A policy in use: its advice, its file, and where it applies."""
