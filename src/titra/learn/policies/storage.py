@@ -71,8 +71,9 @@ def to_bytes(policy: Parts) -> bytes:
         arrays |= {f"use.{name}": array for name, array in policy.use_arrays.items()}
     if policy.needs_previous:
         about["needs_previous"] = True
-    for part in filter(None, (policy.memory, policy.rule)):
-        part.store(Shelf(about, arrays))
+    policy.rule.store(shelf := Shelf(about, arrays))
+    if policy.memory:
+        policy.memory.store(shelf)
     return _FILE.seal(about, arrays)
 
 

@@ -178,8 +178,9 @@ class ActionValues:
         shelf.about[self.entry] = {"shrinkages": shrinkages, "resolution": self.resolution} | asdict(self.caution)
         for index, layer in enumerate(self.layers):
             shelf.arrays.update(forest_arrays(f"values.{index}", layer.trees, layer.table))
-        for part in filter(None, (self.usual_care, self.slopes)):
-            part.store(shelf)
+        for part in self.usual_care, self.slopes:
+            if part:
+                part.store(shelf)
 
     @classmethod
     def stored(cls, shelf: Shelf) -> Self:
