@@ -66,7 +66,7 @@ def main() -> None:
         print(found.groupby(["recipe", "command"], sort=False).median().round(1))
         if ("potassium", "pandas") in commands and runs:
             ours, theirs = (pd.read_parquet(f"{out}/{name}.parquet") for name in ("potassium", "pandas"))
-            both = ours.merge(theirs, on=["episode", "time"])
+            both = ours.merge(theirs.round(dict.fromkeys(_COMPARED, 6)), on=["episode", "time"])
             alike = {name: both[f"{name}_x"].fillna(-1).eq(both[f"{name}_y"].fillna(-1)).mean() for name in _COMPARED}
             print(f"{len(ours):,} and {len(theirs):,} decisions, {len(both):,} in both. Equal in these shares:")
             print(pd.Series(alike).round(3).to_string())

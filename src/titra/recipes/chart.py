@@ -157,7 +157,9 @@ class Chart:
             return on.astype(float)
         if (window.end != moments.time).any():
             total = self._signs.at(np.minimum(window.end, moments.cut), moments.cut)[1]
-        hours = np.maximum(total - self._signs.at(window.start, moments.cut)[1], 0) / HOUR
+        if (window.end - window.start < EVER).any():
+            total = np.maximum(total - self._signs.at(window.start, moments.cut)[1], 0)
+        hours = total / HOUR
         return hours + on if function == "any" else hours
 
     def _of_courses(self, concept: Concept, function: str, window: Window, moments: Moments) -> Floats:
