@@ -47,7 +47,7 @@ class Covariates:
             parts.append(_gaps(data))
         if held := bool(phase.any()):
             parts.append(phase[:, None].astype("f"))
-        if running := running or held or previous_action_matters(data, parts[0]):
+        if running := bool(running or held or previous_action_matters(data, parts[0])):
             parts.append(previous_actions(data.action, data.step, actions))
         # A level only roughly says what was given.
         amounts = np.empty((len(data), 0), np.float32)
