@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -39,7 +39,7 @@ REMEDY = "If it is cut short, download it again. Otherwise use it as released: U
 
 # Of a table's copies, those that show whether they are whole come first.
 _ENDINGS = ".parquet", ".csv.gz", ".csv"
-_DAMAGE = OSError, EOFError, ValueError, zlib.error, csv.Error, pa.ArrowException
+_DAMAGE: Any = OSError, EOFError, ValueError, zlib.error, isal_zlib.IsalError, csv.Error, pa.ArrowException
 _CHUNK = 1 << 25
 
 
@@ -76,7 +76,7 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except TableError:
         raise
-    except (*_DAMAGE, isal_zlib.IsalError) as error:
+    except _DAMAGE as error:
         # Arrow would show the row, which is a patient's.
         cause = re.sub(r"(?s)(Row #\d+: )?(Expected \d+ columns, got \d+).*", r"\2", str(error))
         cause = re.sub(r"In CSV column #(\d+): (Row #\d+: )?", lambda it: f"column {int(it[1]) + 1}: ", cause)

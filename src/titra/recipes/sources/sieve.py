@@ -79,7 +79,7 @@ def _whole_numbers(text: Array, ends: Array, columns: int, column: int) -> Integ
         first, stop = ends[cell - 1] + 1 if cell else 0, ends[cell]
         number = NO_NUMBER
         for at in range(first, stop):
-            byte = np.int64(text[np.uint64(at)])
+            byte = int(text[np.uint64(at)])
             if _ZERO <= byte <= _NINE and at < first + 18:
                 number = 10 * max(number, 0) + byte - _ZERO
             elif byte != _QUOTE and byte != _RETURN:
