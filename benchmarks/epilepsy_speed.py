@@ -17,9 +17,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from titra import epilepsy
-from titra.epilepsy.events import Events
-from titra.epilepsy.features import _EDGES
-from titra.epilepsy.simulation import recording_files
+from titra.epilepsy.signals.events import Events
+from titra.epilepsy.signals.features import _EDGES
+from titra.epilepsy.simulation.experiment import write_edf
 
 PEER = """
 import sys, time, numpy as np
@@ -73,9 +73,10 @@ def features(peer: str | None) -> None:
 def memory() -> None:
     print("\n| Samples at 5 kHz | `features` to Parquet, seconds | Peak MB |\n|---|---|---|")
     events = Events("", np.array([[10.0, 20]]), np.empty((0, 3)))
-    files = recording_files(Path("long.edf"), np.random.default_rng(0).standard_normal(5_000_000), 5_000, events)
+    write_edf(Path("long.edf"), [np.random.default_rng(0).standard_normal(5_000_000)], 5_000)
     Path("long_events.tsv").write_bytes(events.to_bytes())
-    header, records = files[Path("long.edf")][:512], files[Path("long.edf")][512:]
+    content = Path("long.edf").read_bytes()
+    header, records = content[:512], content[512:]
     for copies in (10, 100):
         with Path("long.edf").open("wb") as file:
             file.writelines([header[:236], b"%-8d" % (1_000 * copies), header[244:], *[records] * copies])
@@ -104,13 +105,13 @@ def commands() -> None:
 
 def delay() -> None:
     controller, preparation = (
-        epilepsy.Controller.load("s/policy.titra"),
+        epilepsy.Controller.load("s/policy.titra", learn=True),
         epilepsy.Slice(epilepsy.Tissue(sampling_rate=5_000)),
     )
     steps = (preparation.advance(controller.samples_due, controller.last.hertz) for _ in range(3_000))
     delays = 1e3 * np.array([timed(partial(controller.push, samples)) for samples in steps])
     median, high, most = np.quantile(delays, [0.5, 0.99, 1])
-    print(f"\nA decision at 5 kHz: median {median:.2f} ms, 99th percentile {high:.2f} ms, longest {most:.2f} ms.")
+    print(f"\nTitrating at 5 kHz: median {median:.2f} ms, 99th percentile {high:.2f} ms, longest {most:.2f} ms.")
 
 
 def main() -> None:

@@ -18,8 +18,8 @@ from tables import sign_task, steps
 from titra.data.audit import describe
 from titra.data.encoding import Encoder
 from titra.data.files import write_table
-from titra.epilepsy.events import read_events
-from titra.epilepsy.recordings import open_recording
+from titra.epilepsy.signals.events import read_events
+from titra.epilepsy.signals.recordings import open_recording
 from titra.gait.walks.records import Reader
 from titra.icu.items import Items
 

@@ -16,7 +16,7 @@ from tables import observed
 from titra import DataWarning, SettingError, TableError, TitraError, cluster, epilepsy, gait, icu
 from titra.cli import main
 from titra.cluster import on_cluster
-from titra.epilepsy import logs
+from titra.epilepsy.signals import logs
 from titra.identity import VERSIONS
 from titra.learn.policies.storage import to_bytes
 from titra.parallel import distribute, threads

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from titra.arrays import Array, Floats, Integers
-from titra.epilepsy import slices
-from titra.epilepsy.features import Framing
-from titra.epilepsy.rewards import Rewards
-from titra.epilepsy.simulation import RATES
+from titra.epilepsy.signals.features import Framing
+from titra.epilepsy.signals.rewards import Rewards
+from titra.epilepsy.simulation import slices
+from titra.epilepsy.simulation.experiment import RATES
 from titra.synthetic.simulator import Luck, Simulator, Step
 
 _SECONDS = 10

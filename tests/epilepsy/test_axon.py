@@ -7,7 +7,7 @@ import pytest
 
 from titra import RecordingError
 from titra.epilepsy import Framing, Reading, read_log
-from titra.epilepsy.recordings import open_recording
+from titra.epilepsy.signals.recordings import open_recording
 
 RATE, GAP_FREE, EPISODIC, VARIABLE = 100, 3, 5, 1
 COUNTS = np.random.default_rng(0).integers(-9_000, 9_000, (60 * RATE, 2), dtype="<i2")

@@ -11,28 +11,29 @@ from hypothesis import strategies as st
 import titra
 from titra import PolicyFileError, RecordingError, SettingError
 from titra.epilepsy import Controller, FeatureStream, Limits, Slice, Tissue, read_log
-from titra.epilepsy.closed_loop import drive
-from titra.epilepsy.limits import Limiter
-from titra.epilepsy.pacing import Pacing
+from titra.epilepsy.control.limits import Limiter
+from titra.epilepsy.control.pacing import Pacing
+from titra.epilepsy.simulation.closed_loop import drive
 
+STORED = Path(__file__).parents[1] / "stored"
 TISSUE = Tissue(sampling_rate=250)
 SIGNAL = Slice(TISSUE, 7).advance(250 * 200, 0.5)
 
 
 @pytest.mark.parametrize("size", [7, 408, 5_000])
 def test_any_chunks_give_the_same_decisions(policy_file, size):
-    signal = np.where(np.arange(len(SIGNAL)) == 30_000, np.nan, SIGNAL)
-    controller = Controller.load(policy_file)
+    signal = np.where(np.arange(len(SIGNAL)) == 45_000, np.nan, SIGNAL)
+    controller = Controller.load(policy_file, learn=True)
     decisions = [it for at in range(0, len(signal), size) for it in controller.decide(signal[at : at + size])]
-    assert decisions == Controller.load(policy_file).decide(signal)
-    assert {it.reason for it in decisions} == {"starting", "policy", "held", "eased", "missing"}
+    assert decisions == Controller.load(policy_file, learn=True).decide(signal)
+    assert {it.reason for it in decisions} == {"starting", "policy", "held", "titrated", "missing"}
     assert controller.push([]) == decisions[-1].hertz
 
 
 def test_the_controller_decides_as_recommend_does_on_the_same_frames(policy_file, recordings):
     log = read_log(recordings / "simulated_01.edf")
     signal = np.concatenate(list(log.recording.stretches[0].chunks()))
-    decisions = pd.DataFrame(Controller.load(policy_file, ease=False).decide(signal))
+    decisions = pd.DataFrame(Controller.load(policy_file).decide(signal))
     own = decisions["hertz"].shift()
     recent = {f"recent_rate_{frames}": own.rolling(frames, min_periods=1).mean() for frames in (1, 8, 32)}
     decisions = decisions.assign(**recent).query("reason != 'starting'").reset_index()
@@ -49,7 +50,11 @@ def test_the_controller_decides_as_recommend_does_on_the_same_frames(policy_file
         ("faint", lambda part: part / 1e4),
         ("missing", lambda part: np.nan * part),
         ("missing", lambda part: np.where(np.arange(len(part)) % 500, part, np.inf)),
-        ("saturated", lambda part: np.clip(9 * np.sin(np.arange(len(part))) + part, -5, 5)),
+        ("saturated", lambda part: np.clip(9 * np.sin(np.arange(len(part)) / 5) + part, -5, 5)),
+        ("hum", lambda part: part + np.sin(2 * np.pi * 50.1 / 250 * np.arange(len(part)))),
+        ("hum", lambda part: part + 0.3 * np.sin(2 * np.pi * 60 / 250 * np.arange(len(part)))),
+        ("noise", lambda part: part + np.random.default_rng(0).normal(0, 0.3, len(part))),
+        ("noise", lambda part: part + 50 * np.random.default_rng(0).normal(size=len(part)).cumsum()),
     ],
 )
 def test_a_bad_signal_brings_the_fallback_until_a_whole_frame_is_sound(policy_file, reason, spoil, caplog):
@@ -57,7 +62,7 @@ def test_a_bad_signal_brings_the_fallback_until_a_whole_frame_is_sound(policy_fi
     assert controller.push(SIGNAL[:40_000]) != 0.3
     assert controller.push(spoil(SIGNAL[40_000:40_750])) == 0.3
     assert f"the signal is {reason}: falling back to 0.3 Hz" in caplog.text
-    assert {it.hertz for it in controller.decide(np.concatenate([spoil(SIGNAL)] * 3))} == {0.3}
+    assert {it[1::3] for it in controller.decide(np.concatenate([spoil(SIGNAL)] * 3))} == {(0.3, False)}
     assert controller.push(SIGNAL[-4_000:]) == 0.5
     assert "sound again" in caplog.text
 
@@ -90,14 +95,16 @@ def test_no_minute_holds_more_than_the_limit(requests, most):
     ],
 )
 def test_limits_hold_in_closed_loop(policy_file, limits, rates, pulses):
-    controller, preparation = Controller.load(policy_file, limits, ease=False), Slice(TISSUE, 2)
+    controller, preparation = Controller.load(policy_file, limits), Slice(TISSUE, 2)
     assert {it.hertz for _, step in drive(controller, preparation, 300) for it in step} <= rates
     assert 0.5 * pulses <= preparation.pulses <= pulses
 
 
 def test_mistakes_are_named(policy_file):
-    with pytest.raises(RecordingError, match=r"500 Hz, and the policy's recordings at 250 Hz"):
-        Controller.load(policy_file, sampling_rate=500)
+    with pytest.raises(RecordingError, match=r"50 Hz, and the policy's recordings at 250 Hz.*100 Hz or more"):
+        Controller.load(policy_file, sampling_rate=50)
+    with pytest.raises(RecordingError, match=r"500 Hz, and the policy's recordings at 100 Hz"):
+        Controller.load(STORED / "format-1-pacing.titra", sampling_rate=500)
     with pytest.raises(RecordingError, match="1-D array"):
         Controller.load(policy_file).push(np.zeros((10, 2)))
     with pytest.raises(SettingError, match="at most max_rate"):
@@ -110,12 +117,24 @@ def test_mistakes_are_named(policy_file):
 
 def test_a_stored_policy_sees_the_same_features_and_makes_the_same_decisions():
     """The features are part of the format: a stored policy's thresholds mean nothing if they change."""
-    stored = Path(__file__).parents[1] / "stored"
-    signal, expected = np.load(stored / "simulated-slice.npy"), pd.read_csv(stored / "format-1-pacing.csv")
-    decisions = pd.DataFrame(Controller.load(stored / "format-1-pacing.titra").decide(signal))
-    pd.testing.assert_frame_equal(decisions, expected)
+    signal, expected = np.load(STORED / "simulated-slice.npy"), pd.read_csv(STORED / "format-4-pacing.csv")
+    controller = Controller.load(STORED / "format-4-pacing.titra")
+    pd.testing.assert_frame_equal(pd.DataFrame(controller.decide(signal)), expected)
+    assert controller.experience["slice"].max() == 5
     features = FeatureStream(100).push(signal).features[::20]
-    np.testing.assert_allclose(features, np.load(stored / "simulated-slice-features.npy"), atol=1e-4)
+    np.testing.assert_allclose(features, np.load(STORED / "simulated-slice-features.npy"), atol=1e-4)
+
+
+def test_a_stored_plan_of_easing_becomes_the_rate_that_it_averaged(tmp_path):
+    signal, before = np.load(STORED / "simulated-slice.npy"), pd.read_csv(STORED / "format-1-pacing.csv")
+    Controller.load(STORED / "format-1-pacing.titra").save(tmp_path / "again.titra")
+    for path in (STORED / "format-1-pacing.titra", tmp_path / "again.titra"):
+        now = pd.DataFrame(Controller.load(path).decide(signal))
+        pd.testing.assert_frame_equal(now[["time", "seizure"]], before[["time", "seizure"]])
+        assert now["hertz"].tolist() == sorted(now["hertz"], reverse=True)
+        assert set(zip(now["hertz"], now["reason"] == "eased", strict=True)) == {(0.5, False), (0.4, True)}
+    assert {it.hertz for it in Controller.load(path, Limits(seizure_budget=0)).decide(signal)} == {0.5}
+    assert Controller.load(path, learn=True).push(signal) == 0.5
 
 
 def test_a_forged_detector_is_refused(policy_file):

@@ -11,8 +11,8 @@ from pages import faults
 from titra import RecordingError, SettingError
 from titra.atomic import require_free
 from titra.cli import main
-from titra.epilepsy import Controller, Method, Reading, demo, propose_labels, read_log, run_study
-from titra.epilepsy.detector import Agreement
+from titra.epilepsy import Controller, Method, Reading, Slice, Tissue, demo, propose_labels, read_log, run_study
+from titra.epilepsy.simulation.closed_loop import outcome
 
 
 @pytest.fixture
@@ -33,36 +33,33 @@ def run(capsys):
     return call
 
 
-def row(result, policy):
-    return next(row for row in result.details["policies"] if row["policy"] == policy)
+def test_fixed_rates_support_the_best_of_them_and_ask_for_the_rates_between(study, policy_file):
+    assert (study.verdict, study.gain, study.details["best_rate"]) == ("unclear", (0, 0, 0), 0.5)
+    assert study.value.estimate == pytest.approx(-0.04 * 0.5 * 1.63 / (1 - study.policy.discount), rel=0.05)
+    assert study.details["simulated_truth"]["relative_gain"] == 0
+    shares = study.to_frame().query("measure == 'seizure_share' and policy == 0").set_index("source")["estimate"]
+    assert shares["observed"] == pytest.approx(shares["closed_loop"], abs=0.06)
+    schedule = pd.read_csv(policy_file.with_name("schedule.tsv"), sep="\t")
+    assert sorted(set(schedule["frequency"])) == [0.2, 0.25, 0.32, 0.4, 0.5]
 
 
-def test_the_default_policy_controls_seizures_with_fewer_pulses_than_any_fixed_rate_that_does(study):
-    measures = row(study, "eased")["closed_loop"]
-    assert measures["seizure_share"].estimate < 0.015
-    assert measures["pulses_a_minute"].estimate < 26
-    assert study.details["simulated_truth"]["relative_gain"] > 0.1
-
-
-def test_the_logs_vouch_for_the_fixed_rates_but_not_for_easing(study):
-    assert (study.verdict, study.value, study.gain, study.details["best_rate"]) == ("unsupported", None, None, 0.5)
-    assert all(check.recovered for check in study.details["checks"])
-    assert study.usual_care.estimate == pytest.approx(-0.04 * 0.5 * 1.632 / (1 - study.policy.discount), rel=0.05)
-    assert study.details["without_easing"]["verdict"] == "unclear"
-
-
-def test_the_slides_policy_fails_in_closed_loop_and_the_leading_estimate_is_not_fooled(recordings):
-    result = run_study(recordings, Method(protocol="paper", trees=15))
+def test_a_small_forest_of_the_slides_fails_in_closed_loop_and_only_rejection_sampling_is_fooled(lab):
+    result = run_study(lab, Method(protocol="paper", trees=8, iterations=8))
     assert (result.policy.hold, result.policy.discount, len(result.policy.columns)) == (1, 0.95, 114)
-    assert result.details["simulated_truth"]["gain"].estimate < 0
-    assert result.gain is None or result.gain.estimate < 0
+    seizure, _ = outcome(Slice(Tissue(sampling_rate=250), 5), Controller(result.policy), 250, 600)
+    assert seizure > 2 * result.details["policies"][-1]["rejection"]["seizure_share"].estimate
+    assert result.verdict == "unsupported"
+    result.save("paper")
+    with pytest.raises(SettingError, match="cannot titrate"):
+        Controller.load("paper/policy.titra", learn=True)
 
 
 def test_a_lab_s_study_names_stay_text_and_the_seed_fixes_the_result(lab, run):
     for path in list(lab.glob("simulated_01*")):
         path.rename(lab / path.name.replace("simulated_01", "<b>$x$"))
-    assert run("study lab --out one --no-ease --trees 10 --jobs 1")[0] == 0
-    assert run("study lab --out two --config one/settings.toml")[0] == 0
+    assert run("study lab --out one --trees 10 --jobs 1")[0] == 0
+    Path("old.toml").write_text(Path("one/settings.toml").read_text() + "ease = true\n")
+    assert run("study lab --out two --config old.toml")[0] == 0
     for name in ("results.json", "policy.titra"):
         assert Path("one", name).read_bytes() == Path("two", name).read_bytes()
     found, page = json.loads(Path("one/results.json").read_bytes()), Path("one/report.html").read_text("utf-8")
@@ -70,7 +67,6 @@ def test_a_lab_s_study_names_stay_text_and_the_seed_fixes_the_result(lab, run):
     assert found["gain"]["low"] <= 0 <= found["gain"]["high"]
     assert "&lt;b&gt;$x$" in page
     assert "Rate given in the log" in page
-    assert Controller.load("one/policy.titra").pacing.easing is None
 
 
 def rewrite(lab, change):
@@ -85,11 +81,16 @@ def rewrite(lab, change):
         (lambda lab: (lab / "simulated_02_events.tsv").unlink(), "simulated_02.edf has no labels"),
         (lambda lab: rewrite(lab, lambda it: it.dropna()), "no seizure is labelled"),
         (lambda lab: rewrite(lab, lambda it: it[it["frequency"].isna()]), "every frame is at 0 Hz"),
-        (lambda lab: rewrite(lab, lambda it: it.assign(frequency=it["onset"])), "the limit is 12"),
+        (
+            lambda lab: rewrite(
+                lab, lambda it: it.assign(frequency=it["onset"] + np.random.default_rng(len(it)).random())
+            ),
+            "the limit is 12",
+        ),
         (lambda lab: shutil.copy(lab / "simulated_01.edf", lab / "simulated_03.edf"), "the same signal"),
         (
-            lambda lab: edfio.Edf([edfio.EdfSignal(np.sin(np.arange(240_000)), 100)]).write(lab / "simulated_02.edf"),
-            "simulated_02.edf is sampled at 100 Hz",
+            lambda lab: edfio.Edf([edfio.EdfSignal(np.sin(np.arange(240_000)), 50)]).write(lab / "simulated_02.edf"),
+            "simulated_02.edf is sampled at 50 Hz",
         ),
     ],
 )
@@ -107,9 +108,7 @@ class TestLabelling:
         assert "model-labelled" in run("label lab --out proposed")[1]
         assert [path.name for path in Path("proposed").iterdir()] == [events.name]
         proposed = read_log(lab / "simulated_03.edf", events=Path("proposed", events.name))
-        agreement = Agreement.of(proposed.seizure, truth.seizure)
-        assert agreement.sensitivity > 0.9
-        assert agreement.false_frames < 0.1 * agreement.found_frames
+        assert np.sum(proposed.seizure != truth.seizure) < 0.1 * truth.seizure.sum()
         assert proposed.events.model_labelled
         np.testing.assert_array_equal(proposed.rate, truth.rate)
 
@@ -151,10 +150,9 @@ def test_run_replays_a_file_or_closes_the_loop(lab, run, policy_file):
     log = pd.read_csv("log.csv")
     assert (log["hertz"].max(), log["limited"].any(), 118 < log["time"].max() <= 120) == (0.2, True, True)
     assert "never replaced" in run(f"run {policy_file} --simulator --out log.csv")[1]
-    assert ",0.2,eased,0,0" in run(f"run {policy_file} --simulator --minutes 3")[1]
     np.save("fast.npy", np.zeros(10))
-    status, printed = run(f"run {policy_file} fast.npy --sampling-rate 5000 --out other.csv")
-    assert (status, "sampled at 5000 Hz" in printed, Path("other.csv").exists()) == (2, True, False)
+    status, printed = run(f"run {policy_file} fast.npy --sampling-rate 50 --out other.csv")
+    assert (status, "sampled at 50 Hz" in printed, Path("other.csv").exists()) == (2, True, False)
 
 
 @pytest.mark.parametrize("given", [{"protocol": "slides"}, {"discount": 1}, {"protocol": "paper", "hold": 4}])
@@ -166,7 +164,7 @@ def test_bad_settings(given):
 def test_the_demo_goes_through_files_and_says_that_they_are_simulated(tmp_path):
     exhibit = demo.run(tmp_path / "epilepsy", 0)
     assert "unseen simulated slices" in exhibit.truth
-    assert len(list((tmp_path / exhibit.data).glob("*.edf"))) == 4
+    assert len(list((tmp_path / exhibit.data).glob("*.edf"))) == 3
     assert "(simulated data)" in (tmp_path / "epilepsy" / "report.html").read_text("utf-8")
 
 

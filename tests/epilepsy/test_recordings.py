@@ -11,8 +11,8 @@ import titra
 from titra import DataWarning, RecordingError, TitraError
 from titra.data import delimited
 from titra.epilepsy import FeatureStream, Framing, Reading, Rewards, read_log
-from titra.epilepsy.formats import arrays, edf
-from titra.epilepsy.recordings import find_recordings, open_recording
+from titra.epilepsy.signals.formats import arrays, edf
+from titra.epilepsy.signals.recordings import find_recordings, open_recording
 
 NOISE = np.random.default_rng(0).standard_normal(100 * 120).round(3)
 HEADER = "onset\tduration\ttrial_type\tfrequency\n"

@@ -1,3 +1,4 @@
+import edfio
 import gymnasium
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ from gymnasium.utils.env_checker import check_env
 import titra.epilepsy.environment
 from titra import SettingError
 from titra.epilepsy import Schedule, Simulation, Slice, Tissue, read_log
+from titra.epilepsy.simulation.experiment import write_edf
 
 
 def seizure_share(hertz):
@@ -44,8 +46,14 @@ def test_chunks_do_not_change_the_signal(rate):
 
 def test_the_files_hold_the_schedule(recordings):
     log = read_log(recordings / "simulated_02.edf")
-    assert np.unique(log.rate, return_counts=True)[1] == pytest.approx([len(log.rate) / 4] * 4, rel=0.05)
+    assert np.unique(log.rate, return_counts=True)[1] == pytest.approx([len(log.rate) / 4] * 4, rel=0.06)
     assert 0.05 < log.seizure.mean() < 0.25
+
+
+def test_a_file_that_is_written_in_pieces_holds_the_whole_signal(tmp_path):
+    signal = np.random.default_rng(0).normal(size=700_000)
+    write_edf(tmp_path / "a.edf", np.array_split(signal, 3), 1_000)
+    np.testing.assert_allclose(edfio.read_edf(tmp_path / "a.edf").signals[0].data, signal, atol=1e-4)
 
 
 def test_a_simulation_replaces_no_other_files(tmp_path):

@@ -15,7 +15,7 @@ import pytest
 
 from titra import RecordingError, SettingError
 from titra.epilepsy import Controller, Limits, Slice, Tissue
-from titra.epilepsy.streams import LiveStream
+from titra.epilepsy.control.streams import LiveStream
 
 SIGNAL = Slice(Tissue(sampling_rate=250), 7).advance(250 * 30, 0.5)
 LOOPBACK = """[ports]
@@ -31,7 +31,7 @@ SessionID = %s
 """
 NAMESAKES = """
 import pylsl
-from titra.epilepsy.streams import LiveStream
+from titra.epilepsy.control.streams import LiveStream
 outlets = [pylsl.StreamOutlet(pylsl.StreamInfo("slice", "EEG", 1, 250, "float32", rig)) for rig in "ab"]
 LiveStream("slice")
 """

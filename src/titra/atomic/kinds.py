@@ -24,6 +24,7 @@ _PATTERNS = {
     "a study's settings": rb"(.*\n)?# Settings of a titra study\.",
     "a figure of dopamine": rb"<svg .*Dopamine: the factor on the (SNc feedback|fitted level)",
     "a record of simulated slices": rb'\{\n  "slices": \d+,\n  "schedule": ',
+    "a schedule of pacing": rb"planned_slice\tonset\tduration\ttrial_type\tfrequency\n",
     "a record of simulated stays": rb'\{\r?\n  "simulator": .*"Simulated\. No patient is real\."',
     "a record of how a table was built": rb'\{\r?\n  "titra_table": \d+,',
     "a table of advice": rb'episode,time,action,decided(,defer,outside(,[^,\n]*)*?)?(,p_[^,\n]*|,"p_([^"]|"")*")+\n',

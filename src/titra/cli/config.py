@@ -16,6 +16,8 @@ FILE = "settings.toml"
 _HEADER = "# Settings of a titra study. To repeat it, give its command the same input and --config with this file.\n"
 # These name a machine, a place on it or a patient, and the folder is for sharing.
 _NEVER_SAVED = {"out", "jobs", "scheduler", "timeline"}
+# Options of earlier releases, which their settings still name.
+_RETIRED = {"ease"}
 # For each type of option, the types that TOML may give it.
 _TYPES: dict[type, tuple[tuple[type, ...], str]] = {
     bool: ((bool,), "true or false"),
@@ -83,6 +85,7 @@ def _read(path: Path, kinds: dict[str, type]) -> dict[str, Any]:
         settings = tomllib.loads(path.expanduser().read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise SettingError(f"{path} cannot be read as TOML in UTF-8 ({error}). Check --config.") from None
+    settings = {key: value for key, value in settings.items() if key not in _RETIRED}
     for key, value in settings.items():
         if (kind := kinds.get(key.replace("-", "_"))) is None:
             known = ", ".join(sorted(name.replace("_", "-") for name in kinds))

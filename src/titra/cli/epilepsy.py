@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Iterable
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer
 
 import titra
-from titra.atomic import require_free, write_files
+from titra.atomic import cleaning_up, require_free, write_files
 from titra.cli import printing
 from titra.cli.config import repeatable
 from titra.cli.options import Folder, Seed, command, numbers
@@ -23,7 +24,9 @@ if TYPE_CHECKING:
 app = Typer(no_args_is_help=True, rich_markup_mode=None, help="Seizure control, from recordings to a controller.")
 
 Recordings = Annotated[Path, Argument(metavar="RECORDING", help="A signal file, or a folder of them.")]
-Channel = Annotated[str | None, Option(help="Its name, or its number from 1. Needed if there are several.")]
+Channel = Annotated[
+    str | None, Option(help="A name or a number from 1, or several with commas. Needed if the file has several.")
+]
 SamplingRate = Annotated[float | None, Option(metavar="HZ", help="Needed for text and NumPy files.")]
 Protocol = Annotated[str, Option(metavar="default|paper", help="paper: the slides' method as it stands.")]
 
@@ -93,8 +96,8 @@ def features(
     import pandas as pd
 
     from titra.data.files import require_table_ending, write_table
-    from titra.epilepsy.logs import read_log, read_logs
-    from titra.epilepsy.recordings import events_file, find_recordings
+    from titra.epilepsy.signals.logs import read_log, read_logs
+    from titra.epilepsy.signals.recordings import events_file, find_recordings
 
     require_table_ending(out)
     method = titra.epilepsy.Method(protocol=protocol, rewards=costs.rewards)  # type: ignore[arg-type]
@@ -138,44 +141,48 @@ def label(
 @repeatable
 @command
 def study(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A labelled recording for each slice.")],
+    folder: Annotated[
+        Path, Argument(metavar="DIR", help="A labelled recording for each slice, or what `run --record` wrote.")
+    ],
     out: Folder,
     files: Files,
     costs: Costs,
     protocol: Protocol = "default",
     discount: Annotated[float | None, Option(help="For each frame. Default: 0.99, or 0.95 for the paper.")] = None,
     hold: Annotated[int | None, Option(help="Frames that a decision is kept for. Default: 13 s of them.")] = None,
-    ease: Annotated[bool, Option(help="Let the policy try less pacing than the best fixed rate.")] = True,
     trees: int = 50,
+    iterations: Annotated[int, Option(help="Of the paper's fitted Q iteration.")] = 30,
     seed: Seed = 0,
 ) -> None:
-    """Learn a policy, compare it with each fixed rate by leaving one slice out, and write a report."""
+    """Learn the policy that the logs support, compare it with the best fixed rate, and plan the next experiment."""
+    from titra.epilepsy.study.result import SCHEDULE
     from titra.report.sentences import closed_loop_sentence
     from titra.studies.result import FILES
 
-    require_free([out / name for name in FILES])
-    given: dict[str, Any] = {"protocol": protocol, "discount": discount, "hold": hold, "ease": ease, "trees": trees}
+    require_free([out / name for name in (*FILES, SCHEDULE)])
+    given: dict[str, Any] = {"protocol": protocol, "discount": discount, "hold": hold, "iterations": iterations}
     result = titra.epilepsy.run_study(
-        folder, titra.epilepsy.Method(rewards=costs.rewards, **given), files.reading, seed=seed
+        folder, titra.epilepsy.Method(rewards=costs.rewards, trees=trees, **given), files.reading, seed=seed
     )
     result.save(out)
     printing.say(f"Verdict: {result.verdict}. {result.summary}")
-    if steady := result.details["without_easing"]:
-        printing.say(f"Without easing: {steady['verdict']}. {steady['summary']}")
-        printing.say("Easing needs a stimulator that does not restart its timer when the rate changes.")
     if truth := result.details["simulated_truth"]:
         printing.say(closed_loop_sentence(truth))
+    printing.say(f"Still open: {result.details['experiment']['question']} {out / SCHEDULE} has the experiment.")
     printing.say(f"Open {out / 'report.html'}")
 
 
 @app.command()
 @command
 def run(
-    policy: Annotated[Path, Argument(metavar="POLICY", help="A study's policy.titra.")],
+    policy: Annotated[Path, Argument(metavar="POLICY", help="A study's policy.titra, or one from --save.")],
     recording: Annotated[Path | None, Argument(metavar="[RECORDING]", help="A file to replay.")] = None,
     simulator: Annotated[bool, Option("--simulator", help="Run in closed loop on a simulated slice.")] = False,
     lsl: Annotated[str | None, Option(metavar="NAME", help="Follow a Lab Streaming Layer stream.")] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="A new .csv file. Default: standard output.")] = None,
+    learn: Annotated[bool, Option("--learn", help="Titrate: try lower rates while the gain covers the risk.")] = False,
+    save: Annotated[Path | None, Option(metavar="POLICY", help="Store what this slice showed, for the next.")] = None,
+    record: Annotated[Path | None, Option(metavar="DIR", help="Add this run to a folder for `study`.")] = None,
     minutes: Annotated[float | None, Option(help="Stop after this. Default: never, or 30 in the simulator.")] = None,
     max_rate: Annotated[float, Option(metavar="HZ")] = float("inf"),
     max_pulses_per_minute: float = float("inf"),
@@ -183,43 +190,66 @@ def run(
         float | None, Option(metavar="HZ", help="Without a sound signal. Default: the best fixed rate.")
     ] = None,
     patience: Annotated[float, Option(metavar="SECONDS", help="A live signal further behind is late.")] = 1.0,
-    ease: Annotated[bool, Option(help="Use the policy's easing, if it has any.")] = True,
+    seizure_budget: Annotated[int, Option(help="Seizures at lower rates, after which the safe rate stays.")] = 2,
     channel: Channel = None,
     sampling_rate: SamplingRate = None,
     seed: Seed = 0,
 ) -> None:
     """Emit a policy's decisions as CSV, a line at a time. This drives no hardware."""
-    from titra.epilepsy.closed_loop import drive
-    from titra.epilepsy.recordings import open_recording
-    from titra.epilepsy.streams import LiveStream, replay
+    from titra.epilepsy.control.pacing import Pacing
+    from titra.epilepsy.control.streams import LiveStream, replay
+    from titra.epilepsy.signals.recordings import open_channels
+    from titra.epilepsy.simulation.closed_loop import drive
 
     if [recording is not None, simulator, lsl is not None].count(True) != 1:
         raise SettingError("Give one source: a recording to replay, --simulator, or --lsl NAME.")
+    if recording and (learn or save or record):
+        raise SettingError("A replay cannot answer to its decisions, so it shows nothing. Use --simulator or --lsl.")
+    if learn and not (save or record):
+        raise SettingError("What --learn finds would be lost. Add --save POLICY or --record DIR.")
     if minutes is not None and not 0.01 <= minutes < float("inf"):
         raise SettingError(f"--minutes must be 0.01 or more, not {minutes}.")
     if out and (out.suffix.lower() != ".csv" or (out := out.expanduser()).exists()):
         raise SettingError(f"{out} must be a new file that ends in .csv. A log of decisions is never replaced.")
-    require_free([out] if out else [])
+    require_free([path for path in (out, save) if path])
     require_whole("seed", seed, 0)
     epilepsy = titra.epilepsy
-    limits = epilepsy.Limits(max_rate=max_rate, max_pulses_per_minute=max_pulses_per_minute, fallback=fallback)
-    controller = epilepsy.Controller.load(policy, limits, ease=ease)
+    limits = epilepsy.Limits(
+        max_rate=max_rate, max_pulses_per_minute=max_pulses_per_minute, fallback=fallback, seizure_budget=seizure_budget
+    )
+    start = partial(epilepsy.Controller, pacing := Pacing.load(policy), limits, learn=learn)
     if recording:
-        decisions = replay(controller, open_recording(recording, channel=channel, sampling_rate=sampling_rate))
+        channels = open_channels(recording, channel, sampling_rate)
+        pacing.require_rate(recording, channels[0].sampling_rate)
+        decisions = replay(
+            controller := start(sampling_rate=channels[0].sampling_rate, channels=len(channels)), channels
+        )
     elif lsl is not None:
-        decisions = LiveStream(lsl, channel, patience).feed(controller)
+        stream = LiveStream(lsl, channel, patience)
+        decisions = stream.feed(controller := start(sampling_rate=stream.sampling_rate, channels=len(stream.columns)))
     else:
-        preparation = epilepsy.Slice(epilepsy.Tissue(sampling_rate=round(controller.sampling_rate)), seed)
+        tissue = epilepsy.Tissue(sampling_rate=round(sampling_rate or pacing.sampling_rate))
+        controller, preparation = start(sampling_rate=tissue.sampling_rate), epilepsy.Slice(tissue, seed)
         decisions = chain.from_iterable(step for _, step in drive(controller, preparation, 60 * (minutes or 30)))
 
-    with suppress(KeyboardInterrupt):
-        _emit(takewhile(lambda it: not minutes or it.time <= 60 * minutes, chain([controller.last], decisions)), out)
+    # What the slice showed is kept however the run ends.
+    with cleaning_up(), ExitStack() as ending:
+        if save:
+            ending.callback(controller.save, save)
+        recorder = ending.enter_context(controller.recording(record, simulated=simulator)) if record else None
+        with suppress(KeyboardInterrupt):
+            due = takewhile(lambda each: not minutes or each.time <= 60 * minutes, chain([controller.last], decisions))
+            _emit(due, out)
+        if recorder and simulator:
+            recorder.seizures = preparation.seizures
     if simulator:
-        seized = sum(stop - start for start, stop in preparation.seizures) / preparation.time
+        seized = sum(stop - start for start, stop in preparation.seizures) / (preparation.time or 1)
         print(
             f"The simulated slice was in seizure {seized:.1%} of the time, and got {preparation.pulses:,} pulses.",
             file=sys.stderr,
         )
+    if learn:
+        print(f"It spent {controller.seizures_spent} of its budget of {seizure_budget} seizures.", file=sys.stderr)
 
 
 def _emit(decisions: Iterable["Decision"], out: Path | None) -> None:
@@ -228,8 +258,8 @@ def _emit(decisions: Iterable["Decision"], out: Path | None) -> None:
     try:
         with out.open("a", encoding="utf-8") if out else nullcontext(sys.stdout) as file:
             print(",".join(titra.epilepsy.Decision._fields), file=file)
-            for it in decisions:
-                print(f"{it.time:.3f},{it.hertz:g},{it.reason},{it.limited:d},{it.seizure:d}", file=file, flush=True)
+            for decision in decisions:
+                print(decision.line, file=file, flush=True)
     except BrokenPipeError:
         # The reader has all that it wants, and Typer ends quietly.
         raise

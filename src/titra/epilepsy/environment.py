@@ -7,10 +7,10 @@ import gymnasium
 import numpy as np
 
 from titra.arrays import Floats
-from titra.epilepsy.features import NAMES, FeatureStream, Framing
-from titra.epilepsy.rewards import Rewards
-from titra.epilepsy.simulation import RATES
-from titra.epilepsy.slices import Slice, Tissue
+from titra.epilepsy.signals.features import NAMES, FeatureStream, Framing
+from titra.epilepsy.signals.rewards import Rewards
+from titra.epilepsy.simulation.experiment import RATES
+from titra.epilepsy.simulation.slices import Slice, Tissue
 from titra.errors import SettingError
 
 

@@ -7,8 +7,8 @@ import gymnasium
 import numpy as np
 
 from titra.arrays import Floats
-from titra.epilepsy.features import NAMES
-from titra.epilepsy.logs import RECENT, RECENT_NAMES, recent_stimulation
+from titra.epilepsy.signals.features import NAMES
+from titra.epilepsy.signals.logs import RECENT, RECENT_NAMES, recent_stimulation
 
 
 class WithRecentRates(gymnasium.Wrapper[Floats, Any, Floats, Any]):

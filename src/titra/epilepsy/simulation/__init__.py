@@ -1,0 +1,1 @@
+"""Simulated slices, experiments on them, and controllers in closed loop with them."""
