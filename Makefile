@@ -5,7 +5,7 @@ PEER := .peers/bin/python
 SHARED ?= ../shared
 DYNAMICS ?= $(SHARED)/data/icu-sepsis/dynamics.npz
 
-.PHONY: install demo test bench truth
+.PHONY: install demo docs test bench truth
 
 install: $(READY)
 
@@ -16,6 +16,11 @@ $(READY): pyproject.toml constraints.txt
 
 demo: $(READY)
 	$(BIN)/titra demo --out out/demo
+
+docs: $(READY)
+	rm -rf docs/api out/manual
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs out/manual
+	@echo Open out/manual/index.html
 
 test: $(READY)
 	$(BIN)/ruff check .
