@@ -2,9 +2,12 @@
 
 import inspect
 import re
+from importlib import import_module
 from typing import Any
 
 from sphinx.application import Sphinx
+from sphinx.environment import BuildEnvironment
+from sphinx.util.logging import getLogger
 
 from titra import __version__
 
@@ -21,6 +24,7 @@ html_show_copyright = html_copy_source = False
 default_role = "py:obj"
 autodoc_typehints, autodoc_member_order = "none", "bysource"
 autosummary_ignore_module_all = numpydoc_show_class_members = add_module_names = False
+autosummary_imported_members = True
 toc_object_entries_show_parents = "hide"
 
 
@@ -32,5 +36,15 @@ def _skip(_app: Sphinx, _owner: str, name: str, member: Any, skip: bool, _option
     return name.startswith("_") or not (ours and re.search(r"(Parameters|Returns)\n-", inspect.getdoc(member) or ""))
 
 
+def _check(_app: Sphinx, environment: BuildEnvironment) -> None:
+    """Sphinx would pass over a name that it cannot find in silence."""
+    python = environment.domains.python_domain
+    for package in python.modules:
+        for name in import_module(package).__all__:
+            if f"{package}.{name}" not in python.objects and name != "__version__":
+                getLogger(__name__).warning(f"The API pages lack {package}.{name}.")
+
+
 def setup(app: Sphinx) -> None:
     app.connect("autodoc-skip-member", _skip)
+    app.connect("env-check-consistency", _check)
