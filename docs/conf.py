@@ -36,6 +36,11 @@ def _skip(_app: Sphinx, _owner: str, name: str, member: Any, skip: bool, _option
     return name.startswith("_") or not (ours and re.search(r"(Parameters|Returns)\n-", inspect.getdoc(member) or ""))
 
 
+def _signature(_app: Sphinx, kind: str, _name: str, member: Any, *_: Any) -> tuple[str, None] | None:
+    """A class that lists no parameters is one that titra makes for you."""
+    return ("", None) if kind == "class" and "Parameters\n-" not in (inspect.getdoc(member) or "") else None
+
+
 def _check(_app: Sphinx, environment: BuildEnvironment) -> None:
     """Sphinx would pass over a name that it cannot find in silence."""
     python = environment.domains.python_domain
@@ -47,4 +52,5 @@ def _check(_app: Sphinx, environment: BuildEnvironment) -> None:
 
 def setup(app: Sphinx) -> None:
     app.connect("autodoc-skip-member", _skip)
+    app.connect("autodoc-process-signature", _signature, priority=400)
     app.connect("env-check-consistency", _check)
