@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from numpydoc.docscrape import NumpyDocString
 
-PACKAGES = ["titra", *(f"titra.{name}" for name in ("recipes", "icu", "gait", "forest", "synthetic"))]
+PACKAGES = ["titra", *(f"titra.{name}" for name in ("recipes", "icu", "epilepsy", "gait", "forest", "synthetic"))]
 MANUAL = "".join(page.read_text(encoding="utf-8") for page in (Path(__file__).parents[1] / "docs").glob("*.md"))
 # Internal methods that share a name with a public one of the epilepsy package.
 NAMESAKES = {"titra.Policy.decide", "titra.synthetic.TwoStageTrial.advance"}
@@ -58,7 +58,7 @@ def test_a_function_lists_its_parameters_and_its_result(name):
     signature = inspect.signature(function)
     assert sections(function)["Summary"]
     assert sorted(listed(function, "Parameters")) == sorted(set(signature.parameters) - {"self"})
-    assert bool(listed(function, "Returns")) == (signature.return_annotation is not None)
+    assert bool(listed(function, "Returns", "Yields")) == (signature.return_annotation is not None)
 
 
 @pytest.mark.parametrize("name", CLASSES)

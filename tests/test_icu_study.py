@@ -165,9 +165,13 @@ def test_the_saved_policy_is_the_one_that_was_scored(study, release, tmp_path):
 
 def test_two_stays_in_which_nothing_changes_reach_a_report(tmp_path):
     folder = Release(tmp_path / "mimic").stay().stay(hours=70).write()
-    assert run(f"icu study {folder} {QUICK} --out {tmp_path}") == 0
+    study = icu.run_study(
+        folder, icu.Design(step=240), learner=titra.SupervisedActorCritic(steps=300), seeds=2, sweep=[0.5]
+    )
+    study.save(tmp_path)
     found = results(tmp_path)
-    assert found["verdict"] == "unsupported"
+    assert found["verdict"] == study.to_frame()["verdict"][0] == "unsupported"
+    assert study.figure("values").axes
     assert found["agreement"]["sedation"]["all"]["policies"]["Cloning"]["at_changes"]["mean"] is None
 
 

@@ -39,6 +39,7 @@ def test_fixed_rates_support_the_best_of_them_and_ask_for_the_rates_between(stud
     assert study.details["simulated_truth"]["relative_gain"] == 0
     shares = study.to_frame().query("measure == 'seizure_share' and policy == 0").set_index("source")["estimate"]
     assert shares["observed"] == pytest.approx(shares["closed_loop"], abs=0.06)
+    assert study.figures == ["comparison", "risks", "example"]
     schedule = pd.read_csv(policy_file.with_name("schedule.tsv"), sep="\t")
     assert sorted(set(schedule["frequency"])) == [0.2, 0.25, 0.32, 0.4, 0.5]
 

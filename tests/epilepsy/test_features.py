@@ -1,4 +1,3 @@
-import doctest
 from itertools import pairwise
 
 import numpy as np
@@ -9,10 +8,8 @@ from hypothesis import strategies as st
 
 from titra import SettingError
 from titra.epilepsy import FeatureStream, Framing, Slice, Tissue
-from titra.epilepsy.signals import features as streams
 from titra.epilepsy.signals.features import NAMES, Fault
 from titra.epilepsy.signals.logs import recent_stimulation
-from titra.epilepsy.simulation import slices
 
 SIGNAL = Slice(Tissue(sampling_rate=250)).advance(250 * 60, 0.2)
 
@@ -104,9 +101,3 @@ def test_recent_stimulation_is_a_mean_over_the_last_frames():
 def test_impossible_frames_are_refused(make):
     with pytest.raises(SettingError):
         make()
-
-
-@pytest.mark.parametrize("module", [streams, slices])
-def test_the_docstrings_examples_run(module):
-    failed, attempted = doctest.testmod(module)
-    assert attempted > failed == 0

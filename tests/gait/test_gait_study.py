@@ -82,6 +82,8 @@ def test_a_script_of_the_first_release_gives_the_same_study_on_one_thread(study,
     assert again.to_dict() == results
     assert isinstance(again.model, gait.Model)
     assert again.to_frame().shape == (14, 13)
+    assert again.figure("errors").axes
+    assert again.figure(f"{ODD}/strides").axes
     assert (np.diff(again.model.dopamine_response(ODD)["cv"]) < 0).all()
 
 

@@ -136,6 +136,9 @@ def example(results: dict[str, Any]) -> Figure | None:
     return figure
 
 
+DRAWINGS = comparison, courses, risks, example
+
+
 def render(results: dict[str, Any]) -> str:
     truth = results["simulated_truth"]
     words = {
@@ -143,4 +146,4 @@ def render(results: dict[str, Any]) -> str:
         "sources": {source: label for source, (label, _, _) in _SOURCES.items()},
         "closed_loop": truth and closed_loop_sentence(truth),
     }
-    return render_page("epilepsy.html", results | words, [comparison, courses, risks, example])
+    return render_page("epilepsy.html", results | words, DRAWINGS)

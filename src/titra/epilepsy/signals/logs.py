@@ -149,7 +149,20 @@ class Log:
         return pd.concat([self._places(), pd.DataFrame(self.features, columns=NAMES, copy=False)], axis=1)
 
     def table(self, rewards: Rewards | None = None, *, recent: bool = True) -> pd.DataFrame:
-        """The core's table: a row for each frame whose next step was recorded."""
+        """Give the table of decisions, as `titra.read` takes it.
+
+        Parameters
+        ----------
+        rewards : Rewards, optional
+            What a seizure and a pulse cost.
+        recent : bool
+            Whether the state also holds the recent pacing rates.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each frame whose next step was recorded.
+        """
         action = np.roll(self.rate, -1)
         decisions = {
             "action": action,

@@ -11,13 +11,14 @@ from titra.atomic import write_files
 from titra.display import ShowsVerdict
 from titra.evaluation.intervals import Interval
 from titra.learn.policies.policy import Policy
+from titra.report.gallery import Gallery, HasFigures, gallery
 from titra.studies.result import plain, study_files
 
 SCHEDULE = "schedule.tsv"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(ShowsVerdict):
+class Result(ShowsVerdict, HasFigures):
     """A pacing policy, and how far the logs vouch for it.
 
     Attributes
@@ -36,6 +37,8 @@ class Result(ShowsVerdict):
         The rest of results.json.
     schedule : pandas.DataFrame
         The experiment to run next, with a row for each period of each slice.
+    figures : list of str
+        The names that `figure` takes.
     """
 
     verdict: str
@@ -54,12 +57,23 @@ class Result(ShowsVerdict):
         return f"<Result: {self.verdict}; value {self.value}, best fixed rate {self.usual_care}, gain {self.gain}>"
 
     def to_dict(self) -> dict[str, Any]:
-        """What results.json holds."""
+        """Give what results.json holds.
+
+        Returns
+        -------
+        dict
+        """
         names = "verdict", "summary", "reason", "value", "usual_care", "gain"
         return plain({name: getattr(self, name) for name in names} | self.details)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each `policy`, `source` and `measure`, with its `estimate`, `low` and `high`."""
+        """Give the estimates as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each `policy`, `source` and `measure`, with its `estimate`, `low` and `high`.
+        """
         return pd.DataFrame(
             {"policy": row["policy"], "source": source, "measure": measure} | interval._asdict()
             for row in self.details["policies"]
@@ -67,6 +81,11 @@ class Result(ShowsVerdict):
             if source != "policy" and measures
             for measure, interval in measures.items()
         )
+
+    def _gallery(self) -> Gallery:
+        from titra.report.epilepsy import DRAWINGS
+
+        return gallery(DRAWINGS, self.to_dict())
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write report.html, results.json, policy.titra and schedule.tsv. A failure leaves earlier ones whole.
