@@ -25,6 +25,6 @@ def test_a_result_shows_its_verdict_and_what_it_was_compared_with():
         "gain": None,
         "policy": None,
     }
-    stays = Study(**given, flow=(), details={"design": {"protocol": "default"}})._repr_html_()
+    stays = Study(**given, flow=(), evaluation=None, details={"design": {"protocol": "default"}})._repr_html_()
     assert all(text in stays for text in ("unsupported", "no estimate", "0.50 (0.40 to 0.60)", html.escape(NASTY)))
     assert "Best fixed rate" in Result(**given, summary="", details={})._repr_html_()

@@ -54,6 +54,16 @@ class Controller:
         The decision in force.
     probability : float
         The chance that its rate had of being chosen.
+    time : float
+        The seconds of signal so far, with those that were missed.
+    policy : titra.Policy
+        The policy, with all that this slice has shown so far.
+    experience : pandas.DataFrame
+        For each `slice` so far and rate in `hertz`: the `seconds` at risk, the `seizures`, and `seizure_seconds`.
+    seizures_spent : int
+        The seizures that have counted against this slice's budget.
+    differs : bool
+        Whether titration has found this slice to be unlike the earlier ones.
     """
 
     def __init__(

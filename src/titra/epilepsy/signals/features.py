@@ -111,6 +111,8 @@ class FeatureStream:
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from titra.epilepsy import FeatureStream
     >>> FeatureStream(100).push(np.random.default_rng(0).normal(size=1_500)).features.shape
     (2, 114)
     """

@@ -107,6 +107,7 @@ class Slice:
 
     Examples
     --------
+    >>> from titra.epilepsy import Slice, Tissue
     >>> preparation = Slice(Tissue(sampling_rate=100))
     >>> len(preparation.advance(1_000, 0.5)), preparation.pulses
     (1000, 5)
