@@ -6,6 +6,8 @@ import io
 import json
 import os
 import re
+import tomllib
+from functools import cache
 from pathlib import Path
 
 TABLES = ".csv", ".parquet"
@@ -15,25 +17,18 @@ BUILT, BUILT_HEADER = "a table that was built from a recipe", b"episode,patient,
 ATTRIBUTES, ATTRIBUTE = b"PANDAS_ATTRS", "titra"
 
 _SAMPLE = 1 << 20
-# Each pattern matches from a file's first byte. A Parquet file is seen as the header of its CSV twin.
-_PATTERNS = {
-    "a policy": rb'.{8}\{"__metadata__":\{"titra":',
-    "a gait model": rb'.{8}\{"__metadata__":\{"titra\.gait":',
-    "an exported policy": rb"\x08.\x12\x05titra",
-    "a report": rb"<!DOCTYPE html>.*<footer[^>]*>\s*titra ",
-    "a study's settings": rb"(.*\n)?# Settings of a titra study\.",
-    "a figure of dopamine": rb"<svg .*Dopamine: the factor on the (SNc feedback|fitted level)",
-    "a record of simulated slices": rb'\{\n  "slices": \d+,\n  "schedule": ',
-    "a schedule of pacing": rb"planned_slice\tonset\tduration\ttrial_type\tfrequency\n",
-    "a record of simulated stays": rb'\{\r?\n  "simulator": .*"Simulated\. No patient is real\."',
-    "a record of how a table was built": rb'\{\r?\n  "titra_table": \d+,',
-    "a table of advice": rb'episode,time,action,decided(,defer,outside(,[^,\n]*)*?)?(,p_[^,\n]*|,"p_([^"]|"")*")+\n',
-    "a table of seizure features": rb"episode,time,[^\n]*\bmean_1,[^\n]*,band_99(,recent_rate_\d+)*\n",
-    "a table of ICU decisions": rb"episode,patient,time,heart_rate,[^\n]*,age,ventilated,action,reward,terminal\n",
-    "a table of gait features": rb"subject,group,strides,outliers,unusable,[^\n]*,autocorrelation\n",
-    # A measured walk may have the same header, but seldom so many digits.
-    "a table of simulated strides": rb"stride\n(\Z|([\d.]+\n){0,5}\d\.\d{7})",
-}
+
+
+@cache
+def _patterns() -> dict[str, bytes]:
+    """Each package lists its outputs in `outputs.toml`, by what a message calls them.
+
+    A pattern matches from a file's first byte. A Parquet file is seen as the header of its CSV twin.
+    """
+    lists = (
+        tomllib.loads(path.read_text("utf-8")) for path in sorted(Path(__file__).parents[1].glob("*/outputs.toml"))
+    )
+    return {kind: pattern.encode() for listed in lists for kind, pattern in listed.items()}
 
 
 def kind_of(path: Path, ending: str) -> str | None:
@@ -43,7 +38,7 @@ def kind_of(path: Path, ending: str) -> str | None:
         return results
     if sample.startswith(BUILT_HEADER) and _is_as_built(path, ending):
         return BUILT
-    return next((kind for kind, pattern in _PATTERNS.items() if re.match(pattern, sample, re.DOTALL)), None)
+    return next((kind for kind, pattern in _patterns().items() if re.match(pattern, sample, re.DOTALL)), None)
 
 
 def header_of(path: Path, ending: str) -> bytes:

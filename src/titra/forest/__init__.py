@@ -1,13 +1,7 @@
 """Extremely randomized trees: the compiled kernels that every learner and estimator runs on."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from titra.lazy import on_first_use
-
-if TYPE_CHECKING:
-    from titra.forest.regressor import ExtraTreesRegressor
-
-__all__ = ["ExtraTreesRegressor"]
-
-# scikit-learn takes a second to import, and only the regressor needs it.
-__getattr__ = on_first_use(__name__, {"ExtraTreesRegressor": "regressor"})
+# The stub beside this file lists the names. Each is imported on first use,
+# so that only the regressor waits for scikit-learn.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -15,7 +15,7 @@ from titra.learn.networks.replay import Replay
 from titra.learn.policies.storage import to_bytes
 from titra.learn.rules.network import Greedy, Scaler, forward
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 DISCOUNT = 0.9
 FREE = [titra.ConservativeQ(conservatism=0), titra.BatchConstrainedQ(threshold=0)]
 DEFAULT = [titra.ConservativeQ(steps=1_000), titra.BatchConstrainedQ(steps=1_000)]

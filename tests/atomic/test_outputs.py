@@ -19,7 +19,7 @@ from titra.atomic import drafting, require_free, write_files
 from titra.cli import main
 from titra.data.files import write_table
 
-STORED = Path(__file__).with_name("stored")
+STORED = Path(__file__).parents[1] / "stored"
 QUICK = "--method cloning"
 
 

@@ -113,7 +113,7 @@ def test_a_dose_is_cut_where_it_is_capped():
 
 
 def test_a_stored_policy_of_two_drugs_with_a_requirement_gives_its_advice():
-    stored = Path(__file__).parent / "stored"
+    stored = Path(__file__).parents[1] / "stored"
     advice = titra.load(stored / "format-4-doses.titra").recommend(infusions(40, seed=1))
     pd.testing.assert_frame_equal(advice, pd.read_csv(stored / "format-4-doses.csv"), check_dtype=False)
     assert advice.fluid.max() <= 5 < infusions(40, seed=1).fluid.max()

@@ -28,7 +28,7 @@ def in_new_process(code, **settings):
     own = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
     own |= {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"} | {name: str(it) for name, it in settings.items()}
     command = [sys.executable, "-c", code]
-    done = subprocess.run(command, env=own, cwd=Path(__file__).parent, check=True, capture_output=True, text=True)
+    done = subprocess.run(command, env=own, cwd=Path(__file__).parents[1], check=True, capture_output=True, text=True)
     assert not done.stderr
     return done.stdout.split()
 
@@ -97,7 +97,7 @@ print(jax.config.values["jax_cpu_enable_async_dispatch"])
 
 def test_jax_s_settings_stay_until_something_is_computed(tmp_path, monkeypatch):
     monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
-    model = (Path(__file__).parent / "stored" / "gait-format-1.titra").as_posix()
+    model = (Path(__file__).parents[1] / "stored" / "gait-format-1.titra").as_posix()
     assert in_new_process(LOOK_UP.format(model=model), XDG_CACHE_HOME=tmp_path) == ["True", "False"]
 
 

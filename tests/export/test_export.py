@@ -19,7 +19,7 @@ from titra.export import graph
 from titra.forest.trees import Trees
 from titra.learn.rules.improvement import ActionValues, Caution, Layer
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 POLICIES = sorted(STORED.glob("format-*.titra"))
 
 pytestmark = pytest.mark.filterwarnings("ignore::titra.DataWarning")

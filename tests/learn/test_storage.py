@@ -17,7 +17,7 @@ from tables import sign_task
 from titra.forest.trees import Trees
 from titra.learn.policies.storage import to_bytes
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 
 
 @pytest.fixture(scope="module")

@@ -96,7 +96,7 @@ def test_help_imports_nothing_heavy():
 
 def test_advice_imports_nothing_that_only_learning_or_reports_need(tmp_path):
     stored, heavy = (
-        Path(__file__).parent / "stored",
+        Path(__file__).parents[1] / "stored",
         ["duckdb", "distributed", "jax", "jinja2", "matplotlib", "onnx", "sklearn"],
     )
     line = ["recommend", stored / "format-1-fqi.titra", stored / "simulated.csv", "--out", tmp_path / "advice.csv"]

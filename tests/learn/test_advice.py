@@ -15,7 +15,7 @@ from titra import SettingError, TableError
 from titra.data.encoding import Encoder, StateColumn
 from titra.epilepsy.recent_rates import WithRecentRates
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 TABLE_POLICIES = [
     path for path in sorted(STORED.glob("format-*.titra")) if "pacing" not in path.name and "-4-" not in path.name
 ]

@@ -19,7 +19,7 @@ from titra.sealed import FileKind
 # Forged numbers may overflow. That makes the advice worthless, but harms nothing.
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::titra.DataWarning")
 
-STORED = Path(__file__).with_name("stored")
+STORED = Path(__file__).parents[1] / "stored"
 FILES = sorted(STORED.glob("*.titra"))
 ROWS = pd.read_csv(STORED / "simulated.csv").head(12)
 DATA = titra.read(ROWS.assign(episode=ROWS.episode.astype(str) + "-new"))

@@ -14,7 +14,7 @@ from titra.learn.models.history import Summary
 from titra.learn.policies.episode import Ward
 from titra.learn.rules.memory import Memory, gated_step
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 
 
 class OneCure(gymnasium.Env):

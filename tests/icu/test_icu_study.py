@@ -14,6 +14,7 @@ from titra import icu
 from titra.cli import main
 from titra.icu import simulation, simulator
 from titra.icu.agreement import Agreement, steps_to_reach
+from titra.icu.pace import paced_cohort
 from titra.icu.truth import advice_of, true_returns
 from titra.recipes.weaning import RANGES, Reward
 
@@ -117,7 +118,7 @@ def test_the_true_value_of_usual_care_is_the_mean_return_in_the_files(tmp_path):
 
 def test_too_much_and_too_little_sedation_do_harm():
     def always(level):
-        return lambda state: np.eye(8)[np.full(len(state["age"]), 4 + level)]
+        return lambda state, *_: np.eye(8)[np.full(len(state["age"]), 4 + level)]
 
     _, none, some, same, most = true_returns([always(it) for it in (0, 1, 1, 3)], icu.Design(step=240), 100, 0)
     assert max(none.mean(), most.mean()) < some.mean()
@@ -139,9 +140,9 @@ def test_the_study_gives_the_papers_figures_and_what_they_lack(study):
     ]
     assert page.count("<svg") == 7
     assert "simulated data" in page
-    assert found["verdict"] == found["policies"]["Supervised actor-critic"]["verdict"]
+    assert found["verdict"] == found["policies"]["Saved policy"]["verdict"] == results(study / "evaluation")["verdict"]
     assert list(found["policies"]) == list(found["simulated_truth"]["policies"])
-    assert "Fitted Q iteration" in found["policies"]
+    assert results(study / "evaluation")["study"]["folds"] == 3
     assert found["sweep"]["weights"] == [0, 0.5, 1]
     groups = found["agreement"]["ventilation"]
     assert groups["all"]["stays"] == sum(groups[it]["stays"] for it in ("expert", "single", "multiple"))
@@ -152,15 +153,18 @@ def test_the_study_gives_the_papers_figures_and_what_they_lack(study):
 def test_the_saved_policy_is_the_one_that_was_scored(study, release, tmp_path):
     assert run(f"icu extract {release} --step 240 --out {tmp_path}/t.csv") == 0
     policy, table, found = titra.load(study / "policy.titra"), pd.read_csv(tmp_path / "t.csv"), results(study)
-    test = titra.read(table).split(0.3, 0)[1]
-    assert titra.evaluate(policy, test).usual_care.estimate == pytest.approx(found["usual_care"]["estimate"])
+    with pytest.raises(titra.SeenPatientsError):
+        titra.evaluate(policy, titra.read(table))
     truth = true_returns([advice_of(policy)], icu.Design(step=240), 500, 0)[1].mean()
     assert truth == pytest.approx(found["simulated_truth"]["value"])
     advice = policy.recommend(table).filter(like="p_")
     np.testing.assert_allclose(advice.sum(axis=1), 1)
-    # The sedation model heeds the ventilation that it is paired with.
-    off, on = (advice[f"p_{it}_0"] / advice.filter(like=it).sum(axis=1) for it in ("off", "on"))
-    assert (off > on).mean() > 0.9
+
+
+def test_the_step_is_the_shortest_at_which_treatment_often_changes(release):
+    cohort, shares = paced_cohort(release, icu.Design(weights={"stay": 0.5}))
+    assert cohort.design.step == min(step for step, share in shares.items() if share >= 1 / 6) == 120
+    assert paced_cohort(release, icu.Design(step=240))[1] == paced_cohort(release, icu.Design(discount=0.9))[1] == {}
 
 
 def test_two_stays_in_which_nothing_changes_reach_a_report(tmp_path):
@@ -184,7 +188,8 @@ def test_a_real_study_holds_no_rows_unless_asked(real_data, tmp_path, name, prot
     assert (found["verdict"], found["simulated_truth"]) == ("unsupported", None)
     assert "support no conclusion" in page
     assert (found["timeline"] is not None) == ("forbid sharing" in page) == bool(timeline)
-    assert found["learner"]["optimizer"] == ("sgd" if protocol == "paper" else "adam")
+    assert ("Fitted Q iteration" in found["policies"]) == (protocol == "paper")
+    assert found["networks"]["optimizer"] == ("sgd" if protocol == "paper" else "adam")
     numbers = set(re.findall(r"(?<![\w.])\d+(?![\w.])", json.dumps(found)))
     assert not numbers & set(map(str, stays.index))
 

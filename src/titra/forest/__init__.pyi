@@ -1,0 +1,3 @@
+from .regressor import ExtraTreesRegressor
+
+__all__ = ["ExtraTreesRegressor"]
