@@ -145,15 +145,18 @@ class Care(Process):
         return UsualCare(*Truth.mean_of(self._usual), float(self._usual.std()))
 
     def gain(self, agent: Agent, seed: int, effort: float = 1) -> Truth:
-        holder = _Holder(agent, episodes := round(20_000 * effort), len(self.actions))
+        value, error = self.value(agent, round(20_000 * effort), seed)
+        return Truth(value - float(self._usual.mean()), error)
+
+    def value(self, agent: Agent, episodes: int, seed: int) -> Truth:
+        holder = _Holder(agent, episodes, len(self.actions))
 
         def policy(row: Row) -> Floats:
             seen = {name: column for name, column in row.items() if name.startswith("symptom")}
             chances = holder.chances(seen, row["episode"], int(row["time"][0]), row["previous"])
             return or_usual_care(chances, self._model.smart(row))
 
-        value, error = Truth.mean_of(self._returns(policy, episodes, seed))
-        return Truth(value - float(self._usual.mean()), error)
+        return Truth.mean_of(self._returns(policy, episodes, seed))
 
 
 @dataclass(kw_only=True)
