@@ -167,6 +167,7 @@ def test_the_step_is_the_shortest_at_which_treatment_often_changes(release):
     assert paced_cohort(release, icu.Design(step=240))[1] == paced_cohort(release, icu.Design(discount=0.9))[1] == {}
 
 
+@pytest.mark.filterwarnings("ignore::titra.DataWarning")
 def test_two_stays_in_which_nothing_changes_reach_a_report(tmp_path):
     folder = Release(tmp_path / "mimic").stay().stay(hours=70).write()
     study = icu.run_study(
