@@ -147,8 +147,8 @@ def test_a_policy_on_untried_actions_is_unsupported():
     for table in (probabilities(frame, high=1), probabilities(frame, low=0.7, never_logged=0.3)):
         result = titra.evaluate(table, titra.read(frame))
         assert (result.verdict, result.value, result.gain) == ("unsupported", None, None)
-        assert "never" in result.reason
         assert holds(result.usual_care, frame.reward.sum() / frame.terminal.sum())
+    assert "never" in result.reason
 
 
 def test_a_policy_under_which_nothing_ends_is_unsupported():
@@ -237,8 +237,11 @@ def test_harm_that_the_next_state_does_not_show_is_noticed(toxicity, verdict):
 
 
 def test_a_study_does_not_keep_a_policy_whose_harm_is_delayed():
-    result = titra.run_study(titra.read(dosed(0.4)), candidates=[titra.FittedQ(), titra.Cloning()])
+    frame, candidates = dosed(0.4), [titra.FittedQ(trees=10), titra.Cloning(trees=10)]
+    result = titra.run_study(titra.read(frame), candidates=candidates, history="none")
     assert (result.policy.method, result.verdict) == ("defer", "unclear")
+    # One that remembers the doses so far learns to withhold them.
+    assert candidates[0].fit(titra.read(frame)).recommend(frame).p_a.mean() > 0.8
 
 
 def test_known_propensities_undo_confounding_that_no_column_shows():

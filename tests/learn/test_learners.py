@@ -139,11 +139,13 @@ def test_a_rare_lucky_action_does_not_displace_usual_care():
 
 def test_faint_effects_are_not_acted_on_where_clinicians_know_best():
     # The right action changes too quickly with x for trees on the outcome to find it, but clinicians mostly take it.
-    frame = steps([1] * 2500).assign(x=lambda it: it.episode % 100)
-    rng = np.random.default_rng(0)
-    right, knows = rng.random(100)[frame.x] < 0.5, rng.random(2500) < 0.85
-    frame = frame.assign(action=np.where(right == knows, "a", "b"), reward=0.2 * knows + rng.normal(size=2500))
-    assert titra.FittedQ().fit(titra.read(frame)).follows_usual_care
+    # Their lead is about three standard errors, so it shows in most logs and not in all.
+    frame, defers = steps([1] * 2500).assign(x=lambda it: it.episode % 100), []
+    for rng in map(np.random.default_rng, range(12)):
+        right, knows = rng.random(100)[frame.x] < 0.5, rng.random(2500) < 0.85
+        log = frame.assign(action=np.where(right == knows, "a", "b"), reward=0.2 * knows + rng.normal(size=2500))
+        defers.append(titra.FittedQ(trees=20).fit(titra.read(log)).follows_usual_care)
+    assert sum(defers) > 6
 
 
 def test_learners_fitted_together_give_their_own_policies():

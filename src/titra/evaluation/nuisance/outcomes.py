@@ -16,7 +16,7 @@ from titra.evaluation.nuisance.stages import Moments, Pairs, View
 from titra.learn.models.bellman import settle
 from titra.parallel import parallel_map
 
-_TOLERANCE, _MOST_SWEEPS, _MOST_REFITS = 1e-3, 60, 30
+_TOLERANCE, _MOST_SWEEPS, _MOST_REFITS = 2e-4, 60, 30
 
 
 class OutcomeModel:

@@ -145,9 +145,17 @@ class Sample:
         (_, state, action), count = self.cells, self.totals()
         means = np.ones(len(count)) if target is None else self.totals(target) / count
         tried = max(1, int(share * self.states.shape[1]))
+        # Balanced cuts would blur the small regions where an action is never taken.
         # A node whose targets agree now may not agree after more sweeps, so purity is no reason to stop.
         rules = Rules(
-            tried, 2, float(size), 1, len(count), stop_when_pure=False, classify=target is None, balanced=True
+            tried,
+            2,
+            float(size),
+            1,
+            len(count),
+            stop_when_pure=False,
+            classify=target is None,
+            balanced=target is not None,
         )
         return grow(self.states[state], means, count, trees, rules, rng, action)
 

@@ -333,7 +333,7 @@ class Policy(Parts):
         if not self.needs_previous:
             return _Read(source, order, x, allowed, None, None)
         remedy = "This policy goes by earlier treatment. Give each episode's earlier rows, with their actions."
-        name = source.require(self.regimen.names[0] if self.regimen else action, remedy)
+        name = source.require(self.regimen.names[0] if self.regimen else action, remedy) if step.any() else action
         previous = earlier_actions(source, name, self.regimen or bins, order.rows, step, self.actions)
         return _Read(
             source, order, x, allowed, previous, self.memory.recall(x, previous, step) if self.memory else None
