@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 
 from titra.arrays import Array, Floats, Integers
-from titra.synthetic.episodes import Agent, draw, or_usual_care
-from titra.synthetic.simulator import PREVIOUS
+from titra.synthetic.episodes import PREVIOUS, Agent, draw, or_usual_care
 
 from .processes import LEARNED, Process, Truth, UsualCare
 

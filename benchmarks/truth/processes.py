@@ -16,9 +16,9 @@ from titra.data.actions import positions
 from titra.learn.policies.episode import Ward
 from titra.synthetic import Dosing, FiniteProcess
 from titra.synthetic.dosing_grid import DosingGrid
-from titra.synthetic.episodes import Agent, Chooser
+from titra.synthetic.episodes import PREVIOUS, Agent, Chooser
 from titra.synthetic.exact import best_policy, state_values
-from titra.synthetic.simulator import PREVIOUS, Simulator, allowed_in
+from titra.synthetic.simulator import Simulator, allowed_in
 
 LEARNED = "learned"
 # A truth that many runs share is worth this many times the work of one run's.
@@ -191,6 +191,13 @@ class Dosed(Process):
     def gain(self, agent: Agent, seed: int, effort: float = 1) -> Truth:
         if not self.ward.effect:
             return Truth(0.0, 0.0)
+        if agent.remembers:
+            episodes, usual = (
+                round(60_000 * effort),
+                self._mean(lambda grid: grid.value(Agent(self.ward.usual_care)), seed, 1),
+            )
+            value = self.ward.value(agent.advise, episodes, seed=_apart(seed))
+            return Truth(value - usual.value, (value * (1 - value) / episodes) ** 0.5)
         return self._mean(lambda grid: grid.value(agent) - grid.value(Agent(self.ward.usual_care)), seed, effort)
 
     def _mean(self, measure: Callable[[DosingGrid], float], seed: int, effort: float) -> Truth:

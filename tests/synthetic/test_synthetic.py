@@ -1,10 +1,11 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import titra
-from titra.synthetic import Dosing, FiniteProcess
+from titra.synthetic import Dosing, FiniteProcess, following
 from titra.synthetic.clinic import Clinic
 from titra.synthetic.crises import Crises
 from titra.synthetic.dosing_grid import DosingGrid
@@ -154,3 +155,17 @@ class TestSimulators:
         episodes = Crises().log(4_000, 0).groupby("episode").agg({"patient": "first", "reward": "sum"})
         same = episodes["patient"].diff() == 0
         assert episodes["reward"][same].corr(episodes["reward"].shift()[same]) > 0.3
+
+
+def test_a_simulator_shows_a_policy_the_earlier_rows_that_it_needs():
+    class Alternating:
+        needs_previous = True
+
+        def recommend(self, rows):
+            assert (rows.groupby("episode").time.size() == rows.time.max() + 1).all()
+            low = rows.groupby("episode").action.shift() != "low"
+            return pd.DataFrame({"defer": 0, "p_low": low * 1.0, "p_none": ~low * 1.0})
+
+    ward = Dosing()
+    by_time = ward.value(lambda seen: np.eye(3)[1 - seen.time % 2], 200)
+    assert ward.value(following(Alternating().recommend, ward.actions), 200) == by_time

@@ -112,6 +112,8 @@ class Provenance:
                 text = source.attrs.get(ATTRIBUTE) if isinstance(source, pd.DataFrame) else None
             elif (path := Path(source).expanduser()).suffix.lower() in PARQUET:
                 where, text = str(path), _in_parquet(path)
+            elif path.is_dir():
+                return None
             else:
                 sidecar = sidecar_of(path.with_suffix("") if path.suffix.lower() in COMPRESSED else path)
                 where, text = str(sidecar), sidecar.read_text(encoding="utf-8-sig") if sidecar.is_file() else None

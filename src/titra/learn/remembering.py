@@ -85,7 +85,10 @@ def _squared_errors(
     data: Trajectories, rows: Integers, target: Floats, present: Floats, past: Sequence[Floats]
 ) -> Callable[[Sequence[int]], Floats]:
     """From a choice among the `past` to each patient's held-out squared error."""
-    z = np.hstack([np.full((len(rows), 1), 5, np.float32), present, *past])
+    row, earlier = np.hstack([np.full((len(rows), 1), 5, np.float32), present]), np.hstack(past)
+    # A summary that only repeats the row would seem to help, by easing the penalty on what the two share.
+    repeated = np.linalg.solve((row.T @ row).astype(float) + np.eye(row.shape[1]), row.T @ earlier)
+    z = np.hstack([row, earlier - row @ repeated.astype(np.float32)])
     edges = np.cumsum([1 + present.shape[1], *(part.shape[1] for part in past)])
     patient, action = np.unique(data.row_patient[rows], return_inverse=True)[1], data.action[rows]
     # Too many actions for slopes of their own share them.

@@ -11,6 +11,8 @@ from titra.arrays import Array, Flags, Floats, Integers
 # From a frame of episode, time and state columns to each action's probability, as [rows, actions].
 # A row of zeros leaves the decision to the process's own clinicians.
 Chooser: TypeAlias = Callable[[pd.DataFrame], Floats]
+# A chooser also sees this column: the code of the action before, or -1.
+PREVIOUS = "previous action"
 
 
 class Agent(NamedTuple):
@@ -27,7 +29,8 @@ class Agent(NamedTuple):
 def following(recommend: Callable[[pd.DataFrame], pd.DataFrame], actions: Iterable[object]) -> Chooser:
     """Turn a policy into the function that a simulated process's `value` takes.
 
-    The process asks about one step at a time, so the policy must hold no decision and go by no earlier row.
+    The process asks about one step at a time, so the policy must hold no decision. It is shown any earlier
+    rows that it needs.
 
     Parameters
     ----------
@@ -42,10 +45,24 @@ def following(recommend: Callable[[pd.DataFrame], pd.DataFrame], actions: Iterab
         It takes a frame of states, and gives the probabilities as rows by actions. A row of zeros defers, and the
         process's own clinicians then choose.
     """
-    columns = [f"p_{action}" for action in actions]
+    labels, earlier = np.array(list(actions), object), list[pd.DataFrame]()
+    columns, policy = [f"p_{label}" for label in labels], getattr(recommend, "__self__", None)
+
+    def with_earlier_rows(seen: pd.DataFrame) -> pd.DataFrame:
+        """The new rows keep their labels, and the earlier ones of the same episodes get negative ones."""
+        if (seen[PREVIOUS] < 0).all():
+            earlier.clear()
+        else:
+            taken = pd.Series(labels[seen[PREVIOUS]], seen["episode"])
+            earlier[:] = [rows[rows["episode"].isin(taken.index)] for rows in earlier]
+            earlier[-1] = earlier[-1].assign(action=taken[earlier[-1]["episode"]].to_numpy())
+        earlier.append(seen.assign(action=None))
+        table = pd.concat(earlier)
+        return table.set_axis([*range(len(seen) - len(table), 0), *seen.index])
 
     def choose(seen: pd.DataFrame) -> Floats:
-        advice = recommend(seen).reindex(seen.index, columns=["defer", *columns], fill_value=0.0).to_numpy()
+        asked = with_earlier_rows(seen) if getattr(policy, "needs_previous", False) else seen
+        advice = recommend(asked).reindex(seen.index, columns=["defer", *columns], fill_value=0.0).to_numpy()
         return advice[:, 1:] * (1 - advice[:, :1])
 
     return choose
@@ -70,15 +87,15 @@ def run_episodes(
     limit: int,
 ) -> pd.DataFrame:
     """A table in titra's layout, with actions as codes. Episodes still running at `limit` are censored."""
-    episode, parts = np.arange(len(state)), []
+    episode, previous, parts = np.arange(len(state)), np.full(len(state), -1), []
     for time in range(limit):
         seen = pd.concat([pd.DataFrame({"episode": episode, "time": time}), observe(state)], axis=1)
-        probabilities = act(state, seen)
+        probabilities = act(state, seen.assign(**{PREVIOUS: previous}))
         action = draw(probabilities, rng)
         state, reward, ended = advance(state, action)
         propensity = probabilities[np.arange(len(action)), action]
         parts.append(seen.assign(action=action, propensity=propensity, reward=reward, terminal=ended.astype(int)))
-        state, episode = state[~ended], episode[~ended]
+        state, episode, previous = state[~ended], episode[~ended], action[~ended]
         if not len(episode):
             break
     return pd.concat(parts).sort_values(["episode", "time"], ignore_index=True)

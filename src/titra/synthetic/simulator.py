@@ -9,12 +9,10 @@ import numpy as np
 import pandas as pd
 
 from titra.arrays import Array, Flags, Floats, Integers
-from titra.synthetic.episodes import Agent, or_usual_care
+from titra.synthetic.episodes import PREVIOUS, Agent, or_usual_care
 
 # Once the discount falls below this, ever fewer episodes go on, and stand for the rest.
 _LEAST_WEIGHT = 0.25
-# An agent also sees this column: the code of the action before, or -1.
-PREVIOUS = "previous action"
 
 
 @dataclass(eq=False)

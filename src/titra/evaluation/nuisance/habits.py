@@ -41,7 +41,8 @@ def drivers(data: Trajectories, chances: Floats, residuals: Floats, base: Floats
     for direction in np.linalg.eigh(echoes + echoes.T)[1].T[::-1][:_MOST_DRIVERS]:
         own, information = surprise @ direction, chances @ direction**2 - (chances @ direction) ** 2
         earlier, known = sums_before(data, own), sums_before(data, information)
-        if own @ earlier <= LEAST_Z * np.linalg.norm(own * earlier):
+        # The chances add up to 1, so one direction holds nothing but rounding.
+        if information.mean() < 1e-5 or own @ earlier <= LEAST_Z * np.linalg.norm(own * earlier):
             break
         strength = own @ earlier / (information @ known)
         estimate = strength**0.5 * earlier / (1 + strength * known)
