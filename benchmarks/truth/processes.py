@@ -12,13 +12,12 @@ import pandas as pd
 
 from titra import Policy
 from titra.arrays import Floats
-from titra.data.actions import positions
-from titra.learn.policies.episode import Ward
+from titra.learn.policies.ward import agent_of
 from titra.synthetic import Dosing, FiniteProcess
 from titra.synthetic.dosing_grid import DosingGrid
-from titra.synthetic.episodes import PREVIOUS, Agent, Chooser
+from titra.synthetic.episodes import Agent, Chooser
 from titra.synthetic.exact import best_policy, state_values
-from titra.synthetic.simulator import Simulator, allowed_in
+from titra.synthetic.simulator import Simulator
 
 LEARNED = "learned"
 # A truth that many runs share is worth this many times the work of one run's.
@@ -81,18 +80,7 @@ class Process(ABC):
         """The true value less usual care's. The work is in proportion to `effort`."""
 
     def agent(self, policy: Policy) -> Agent:
-        layout = np.eye(len(self.actions))[positions(policy.actions, self.actions)]
-
-        ward = Ward(policy)
-
-        def advise(seen: pd.DataFrame) -> Floats:
-            x = policy.encoder.encode(seen, seen["time"].to_numpy(), "the simulator")
-            previous = policy.places([*self.actions, None])[seen[PREVIOUS]] if policy.needs_previous else None
-            beds = seen["episode"].to_numpy() if policy.memory else None
-            chances, defers = ward.decisions(beds, x, allowed_in(seen, policy.actions), previous)
-            return (chances * ~defers[:, None]) @ layout
-
-        return Agent(advise, policy.hold, policy.needs_history)
+        return agent_of(policy, self.actions)
 
     def probabilities(self, name: str, log: pd.DataFrame) -> Floats:
         """Of a fixed policy, on a log's rows."""

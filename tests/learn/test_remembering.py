@@ -11,7 +11,7 @@ from tables import one_cure, sign_task, steps
 from titra.learn import learner
 from titra.learn.models import history
 from titra.learn.models.history import Summary
-from titra.learn.policies.episode import Ward
+from titra.learn.policies.ward import Ward
 from titra.learn.rules.memory import Memory, gated_step
 
 STORED = Path(__file__).parents[1] / "stored"

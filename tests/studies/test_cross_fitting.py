@@ -6,6 +6,7 @@ import pytest
 import titra
 from tables import sign_task, steps
 from titra.evaluation.intervals import Estimate
+from titra.evaluation.method import Method
 from titra.learn.policies.storage import to_bytes
 from titra.studies import choice
 from titra.studies.candidates import default_candidates, names
@@ -120,12 +121,10 @@ def test_the_few_episodes_that_end_are_shared_among_the_folds():
         titra.run_study(titra.read(frame), folds=4)
 
 
-@pytest.mark.parametrize(("length", "holds"), [(2, []), (7, [2]), (30, [2, 8]), (500, [8, 32])])
-def test_longer_episodes_bring_longer_holds(length, holds):
-    data = titra.read(sign_task(4, length=length))
-    expected = ["fqi", "fqi, caution 1.5", *(f"fqi, hold {it}" for it in holds)]
-    assert names(default_candidates(data, "fqi")) == expected
-    assert names(default_candidates(data))[len(expected) :][:3] == ["defer", "cql", "bcq"]
+def test_the_default_candidates_follow_the_settings():
+    data = titra.read(sign_task(4))
+    assert names(default_candidates(data)) == ["fqi", "fqi, caution 1.5", "defer", "bcq", "actor-critic"]
+    assert {"cql", "supervised-actor-critic"} < set(names(default_candidates(data, conservatism=1, supervision=0.2)))
     assert [(it.hold, it.caution) for it in default_candidates(data, "fqi", hold=3, caution=1)] == [(3, 1)]
 
 
@@ -133,3 +132,15 @@ def test_longer_episodes_bring_longer_holds(length, holds):
 def test_a_bad_number_of_folds_is_named(folds):
     with pytest.raises(titra.SettingError, match="folds"):
         titra.run_study(titra.read(sign_task(20)), folds=folds)
+
+
+@pytest.mark.parametrize("best", [0, 1])
+def test_only_a_rival_that_wins_the_first_round_is_tried_again(best, monkeypatch):
+    monkeypatch.setattr(choice, "_FIRST_ROWS", 0)
+    monkeypatch.setattr(choice, "_FIRST_PATIENTS", 300)
+    rounds, one_round = [], choice._round
+    monkeypatch.setattr(choice, "_round", lambda *given: rounds.append((given[4].sum(), given[5])) or one_round(*given))
+    learners = [titra.FittedQ(trees=5, caution=0.25 if at == best else 1e6) for at in range(3)]
+    found = choice.nested_choice(titra.read(sign_task(900)), learners, np.arange(900) % 3, Method())
+    assert (found.of_all, found.of_folds) == (best, [best] * 3)
+    assert rounds == [(300, [0, 1, 2]), (900, [0, 1])][: 1 + best]

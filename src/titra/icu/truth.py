@@ -11,8 +11,8 @@ from titra.data.actions import positions
 from titra.icu.design import Design
 from titra.icu.propofol import ACTIONS, LEVELS, joint, level_of
 from titra.icu.simulator import DOSES, FIRST_DAY, LONGEST, TICK, Luck, Patients, advance, usual_care, write_chart
-from titra.learn.policies.episode import Ward
 from titra.learn.policies.policy import Policy
+from titra.learn.policies.ward import Ward
 from titra.progress import stage
 
 # From the state by column, each patient's number and their previous action among ACTIONS or -1, to the probabilities of

@@ -1,7 +1,8 @@
 """What a policy should remember, by what held-out patients show."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
+from itertools import combinations
 
 import numpy as np
 
@@ -42,27 +43,31 @@ def helpful_summaries(features: Features, x: Floats, discount: float) -> tuple[S
     scores = partial(standardised, counts=np.ones(len(rows)))
     present = scores(sample.states[sample.state[rows]])
     past = [scores(summarise(group, x[rows], data.action[rows], data.step[rows])) for group in groups]
-    errors = _squared_errors(data, rows, surprise, present[:, _closest(present, returns, _MOST_COLUMNS)], past)
-
-    kept, alone = list(range(len(groups))), errors([])
-    least = errors(kept)
-    if not _explains(alone, least, 0):
+    present = present[:, _closest(present, returns, _MOST_COLUMNS)]
+    errors, kept = _squared_errors(data, rows, surprise, present, past), list(range(len(groups)))
+    alone = errors([])
+    if not _explains(alone, errors(kept), 0, _LEAST_SHARE / 4):
         return ()
+    # What an action does at once is far less noisy than the return, so it has a say in what is dropped.
+    at_once = _squared_errors(data, rows, outlook.changes[rows], present, past)
+
+    @cache
+    def loss(*chosen: int) -> float:
+        return float(errors(chosen).sum() + at_once(chosen).sum())
+
     while len(kept) > 1:
-        fewer = {group: errors([other for other in kept if other != group]) for group in kept}
-        idlest = min(fewer, key=lambda group: fewer[group].sum())
-        if fewer[idlest].sum() > least.sum():
+        fewer = min(combinations(kept, len(kept) - 1), key=lambda chosen: loss(*chosen))
+        if loss(*fewer) > loss(*kept):
             break
-        kept.remove(idlest)
-        least = fewer[idlest]
-    helps = _explains(alone, least, _SURELY) and least.sum() < (1 - _LEAST_SHARE) * alone.sum()
+        kept = list(fewer)
+    helps = _explains(alone, errors(kept), _SURELY, _LEAST_SHARE)
     return tuple(summary for group in kept for summary in groups[group]) if helps else ()
 
 
-def _explains(before: Floats, after: Floats, errors: float) -> bool:
-    """Whether patients' squared errors fall by so many standard errors, and by a fair part of the least share."""
+def _explains(before: Floats, after: Floats, errors: float, share: float) -> bool:
+    """Whether patients' squared errors fall by so many standard errors, and by this share."""
     fall = before - after
-    return bool(fall.sum() > max(errors * np.linalg.norm(fall - fall.mean()), _LEAST_SHARE / 4 * before.sum()))
+    return bool(fall.sum() > max(errors * np.linalg.norm(fall - fall.mean()), share * before.sum()))
 
 
 def _closest(z: Floats, target: Floats, count: int) -> Integers:
@@ -94,7 +99,7 @@ def _squared_errors(
     # Too many actions for slopes of their own share them.
     taken = one_hot(action, len(data.actions)) if len(data.actions) <= 32 else np.ones((len(rows), 1), bool)
     cells = [[np.flatnonzero(own & (patient % _FOLDS == fold)) for own in taken.T] for fold in range(_FOLDS)]
-    both = np.column_stack([z, (target / target.std()).astype(np.float32)])
+    both = np.column_stack([z, (target / (target.std() or 1)).astype(np.float32)])
     parts = [[both[cell] for cell in fold] for fold in cells]
     grams = np.array([[part.T @ part for part in fold] for fold in parts], float)
     others = grams.sum(axis=0) - grams

@@ -1,6 +1,5 @@
 """The main jobs on a simulated ward, where the truth is known."""
 
-import warnings
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,13 +10,13 @@ from titra.atomic import write_files
 from titra.data.files import write_table
 from titra.data.reading import read
 from titra.data.trajectories import Trajectories
-from titra.errors import DataWarning
+from titra.learn.policies.ward import agent_of
 from titra.progress import stage
 from titra.report.page import Exhibit
 from titra.report.sentences import comparison_sentences, truth_sentence
 from titra.studies.comparing import compare
 from titra.studies.study import run_study
-from titra.synthetic import Dosing, following
+from titra.synthetic import Dosing
 from titra.synthetic.episodes import Chooser
 
 _STAYS = 4_000
@@ -64,9 +63,8 @@ def run(folder: Path, seed: int) -> Exhibit:
     ward, (data, content) = _WARD, _stays(seed)
     result = run_study(data, seed=seed)
     assert result.policy is not None
-    # Among so many simulated rows, a few lie outside what the policy learned from.
-    with stage("Simulating the true values"), warnings.catch_warnings(action="ignore", category=DataWarning):
-        advice = (following(it.recommend, ward.actions) for it in (result.policy, *result.fold_policies))
+    with stage("Simulating the true values"):
+        advice = (agent_of(it, ward.actions).advise for it in (result.policy, *result.fold_policies))
         saved, *folds = (ward.value(it, 20_000) for it in advice)
         truth = {
             "value": saved,

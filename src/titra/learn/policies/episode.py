@@ -1,33 +1,15 @@
-"""Advice row after row: for one patient, or for many in a simulator."""
+"""Advice for one patient, row after row."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from titra.arrays import Flags, Floats, Integers
+from titra.arrays import Floats
 from titra.data.names import Label
 from titra.errors import SettingError
-from titra.learn.rules.deferring import Decisions
 
 if TYPE_CHECKING:
     from titra.learn.policies.policy import Advice, Policy
-
-
-class Ward:
-    """Many simulated episodes under one policy, each at its own bed. An episode begins where `previous` is -1."""
-
-    def __init__(self, policy: "Policy") -> None:
-        self._policy, self._kept = policy, policy.memory.blank(0) if policy.memory else np.empty((0, 0))
-
-    def decisions(self, beds: Integers, x: Floats, allowed: Flags, previous: Integers) -> Decisions:
-        """Fresh decisions for the next encoded row at each of these beds."""
-        if not (memory := self._policy.memory):
-            return self._policy.decisions(x, allowed, previous)
-        if (lacking := beds.max() + 1 - len(self._kept)) > 0:
-            self._kept = np.vstack([self._kept, memory.blank(lacking)])
-        recalled = memory.advance(kept := self._kept[beds] * (previous >= 0)[:, None], x, previous)
-        self._kept[beds] = kept
-        return self._policy.decisions(x, allowed, previous, recalled)
 
 
 class Episode:

@@ -113,7 +113,7 @@ def _usual(about: dict[str, Any]) -> Usual:
 
 def _scope(about: dict[str, Any], encoder: Encoder) -> Scope:
     columns = tuple(None if it is None else _usual(it) for it in about["columns"])
-    require(int(about["patients"]) > 0)
+    require(0 < int(about["patients"]) < 2**53)
     require(all(column.width for column, usual in zip(encoder.columns, columns, strict=True) if usual))
     return Scope(encoder, int(about["patients"]), columns)
 
