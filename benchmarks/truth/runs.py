@@ -94,7 +94,7 @@ def _study(setup: Setup, run: Run, process: Process, log: pd.DataFrame, clock: C
     """A default study up to its verdict. The baselines and the short rule change nothing in that."""
     with clock("titra"):
         data = titra.read(log)
-        learners = alike(default_candidates(data), data, process.discount, run.seed)
+        learners = alike(default_candidates(), data, process.discount, run.seed)
         policy, fold_policies, scorer, _ = learn_and_score(data, data, learners, 3, Method(seed=run.seed))
         scores = _scores(scorer)
     with clock("truth"):

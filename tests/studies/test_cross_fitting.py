@@ -122,10 +122,9 @@ def test_the_few_episodes_that_end_are_shared_among_the_folds():
 
 
 def test_the_default_candidates_follow_the_settings():
-    data = titra.read(sign_task(4))
-    assert names(default_candidates(data)) == ["fqi", "fqi, caution 1.5", "defer", "bcq", "actor-critic"]
-    assert {"cql", "supervised-actor-critic"} < set(names(default_candidates(data, conservatism=1, supervision=0.2)))
-    assert [(it.hold, it.caution) for it in default_candidates(data, "fqi", hold=3, caution=1)] == [(3, 1)]
+    assert names(default_candidates()) == ["fqi", "fqi, caution 1.5", "defer", "bcq", "actor-critic"]
+    assert {"cql", "supervised-actor-critic"} < set(names(default_candidates(conservatism=1, supervision=0.2)))
+    assert [(it.hold, it.caution) for it in default_candidates("fqi", hold=3, caution=1)] == [(3, 1)]
 
 
 @pytest.mark.parametrize("folds", [2, 11, 3.5])

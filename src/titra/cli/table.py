@@ -102,7 +102,7 @@ def study(
     printing.findings(data, "warning")
     result = titra.run_study(
         data,
-        candidates=default_candidates(data, method, **learning.given()),
+        candidates=default_candidates(method, **learning.given()),
         folds=folds,
         test_share=test_share,
         subgroups=subgroups or (),

@@ -3,7 +3,6 @@
 from dataclasses import fields, replace
 from typing import Any
 
-from titra.data.trajectories import Trajectories
 from titra.errors import SettingError
 from titra.learn.forests.fitted_q import FittedQ
 from titra.learn.learner import Cloning, Deferral, Learner
@@ -36,7 +35,7 @@ def learners(method: str | None, **settings: Any) -> list[Learner]:
     return [kind(**{key: settings[key] for key in names & settings.keys()}) for kind, names in kinds.items()]
 
 
-def default_candidates(data: Trajectories, method: str | None = None, **settings: Any) -> list[Learner]:
+def default_candidates(method: str | None = None, **settings: Any) -> list[Learner]:
     """The method named. Without one, fitted Q iteration, its rivals, and any other method that a setting is for.
 
     Fitted Q iteration comes again with more caution, unless that is set. Where the methods are compared, deferring

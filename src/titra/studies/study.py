@@ -94,7 +94,7 @@ def run_study(
     method = Method(assume, models or Models(), seed)
     if data.patients < 2:
         raise TableError(f"{data.source} holds one patient, and a study needs at least two.")
-    candidates = default_candidates(data, require=require) if candidates is None else candidates
+    candidates = default_candidates(require=require) if candidates is None else candidates
     learners = alike(candidates, data, discount, seed, history, require)
     data = learners[0].suited(data)
     train, test = (data, data) if test_share is None else data.split(test_share, seed)
