@@ -12,12 +12,12 @@ from measuring import cost_of
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to the study.")
     parser.add_argument("--stays", type=int, default=8_860)
+    parser.add_argument("--seed", type=int, default=100, help="those from 100 on were not used in development")
     options, others = parser.parse_known_args()
     with TemporaryDirectory() as folder:
         icu, cohort = [sys.executable, "-m", "titra", "icu"], Path(folder) / "cohort"
-        # Seeds from 100 on were not used in development.
-        simulating = cost_of([*icu, "simulate", "--stays", options.stays, "--seed", 100, "--out", cohort])
-        studying = cost_of([*icu, "study", cohort, "--seed", 100, "--out", folder, *others])
+        simulating = cost_of([*icu, "simulate", "--stays", options.stays, "--seed", options.seed, "--out", cohort])
+        studying = cost_of([*icu, "study", cohort, "--seed", options.seed, "--out", folder, *others])
         results = json.loads((Path(folder) / "results.json").read_text(encoding="utf-8"))
     print(f"simulate: {simulating}. study: {studying}.")
     print(f"{results['data']['episodes']:,} stays and {results['data']['rows']:,} decisions.")
@@ -29,7 +29,9 @@ def main() -> None:
     for name, score in results["policies"].items():
         print(f"{name}: {score['verdict']}, gain {score['gain']}")
     if truth := results["simulated_truth"]:
-        print(f"True value of the clinicians: {truth['usual_care']:.1f}")
+        print(
+            f"True value of the clinicians: {truth['usual_care']:.1f}, and of what is estimated: {truth['estimated']:.1f}"
+        )
         for name, found in truth["policies"].items():
             print(f"True value of {name}:", found["over_seeds"], f"error {found['error']:.1f}")
         print("True values at the weights", results["sweep"]["weights"], truth["sweep"]["mean"])

@@ -29,6 +29,9 @@ def peer(path: str) -> None:
 
 
 def main() -> None:
+    from truth.processes import Sepsis
+
+    from titra import load
     from titra.synthetic import FiniteProcess
 
     parser = argparse.ArgumentParser(description=__doc__)
@@ -37,7 +40,7 @@ def main() -> None:
     parser.add_argument("--episodes", type=int, default=20_000)
     parser.add_argument("--noises", type=float, nargs="+", default=[0, 0.1])
     options, script = parser.parse_args(), Path(__file__).resolve()
-    process = FiniteProcess.icu_sepsis(options.dynamics)
+    process, dynamics = FiniteProcess.icu_sepsis(options.dynamics), options.dynamics.resolve()
     print("| Noise | Command | CPU seconds | Against d3rlpy | Seconds | Peak MB |\n" + "|---" * 6 + "|")
     with TemporaryDirectory() as folder, chdir(folder):
         for noise in options.noises:
@@ -46,13 +49,16 @@ def main() -> None:
             arrays = {name: log[name].to_numpy() for name in ("action", "reward", "terminal")}
             np.savez("log.npz", states=log.filter(regex=r"^x\d").to_numpy("f"), **arrays)
             costs = {"d3rlpy": cost_of([options.peer, script, "--as-peer", "log.npz"])}
-            for line in "study --method fqi", "study":
-                costs[f"`{line}`"] = titra_cost(f"{line} log.csv --out out")
+            costs["`study`"] = titra_cost("study log.csv --out out --jobs 1")
             for name, (seconds, cpu, megabytes) in costs.items():
                 ratio = cpu / costs["d3rlpy"].cpu_seconds
                 print(
                     f"| {noise:g} | {name} | {cpu:.0f} | {ratio:.2f} | {seconds:.0f} | {megabytes:,.0f} |", flush=True
                 )
+            truth = Sepsis(path=dynamics, noise=noise, sizes=())
+            print(
+                f"True survival: {truth.usual_care().value + truth.mean_gain([load('out/policy.titra')], 0).value:.3f}"
+            )
 
 
 if __name__ == "__main__":

@@ -102,7 +102,7 @@ def test_a_policy_that_lacks_earlier_rows_says_so(habitual):
         lambda: habitual.advise({"x": 0.0}, step=2),
         lambda: habitual.predict(frame[["x"]], step=1),
     ):
-        with pytest.raises(titra.TitraError, match="goes by (the previous action|earlier treatment)"):
+        with pytest.raises(titra.TitraError, match=r"goes by (the previous action|earlier treatment)"):
             call()
     with pytest.raises(titra.TableError, match="'action', row 3"):
         habitual.recommend(frame.assign(action=frame.action.mask(frame.index == 3)))
