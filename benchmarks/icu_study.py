@@ -29,9 +29,7 @@ def main() -> None:
     for name, score in results["policies"].items():
         print(f"{name}: {score['verdict']}, gain {score['gain']}")
     if truth := results["simulated_truth"]:
-        print(
-            f"True value of the clinicians: {truth['usual_care']:.1f}, and of what is estimated: {truth['estimated']:.1f}"
-        )
+        print(f"True value of the clinicians: {truth['usual_care']:.1f}, estimated policies: {truth['estimated']:.1f}")
         for name, found in truth["policies"].items():
             print(f"True value of {name}:", found["over_seeds"], f"error {found['error']:.1f}")
         print("True values at the weights", results["sweep"]["weights"], truth["sweep"]["mean"])

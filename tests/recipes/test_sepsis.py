@@ -1,5 +1,7 @@
 """SOFA and the onset of sepsis: stays that are worked by hand, and the demo against mimic-code's definitions."""
 
+from pathlib import Path
+
 import duckdb
 import pandas as pd
 import pytest
@@ -93,9 +95,7 @@ def test_doses_by_hand(tmp_path):
 @pytest.fixture(scope="module")
 def demo():
     """The tables in DuckDB, for queries that share nothing with titra's."""
-    from conftest import SHARED
-
-    if not (folder := SHARED / "mimic-iii-demo").exists():
+    if not (folder := Path(__file__).parents[3] / "shared/data/mimic-iii-demo").exists():
         pytest.skip(f"real data not found: {folder}")
     database = duckdb.connect(config={"threads": 1})
     for name in ["ICUSTAYS", "LABEVENTS", "MICROBIOLOGYEVENTS", "PRESCRIPTIONS"]:
