@@ -85,7 +85,9 @@ def test_the_demo_sets_its_estimate_beside_the_truth(run, monkeypatch):
     monkeypatch.setattr(demo, "STUDIES", {"table": demo.STUDIES["table"]})
     assert run("demo --out demo")[0] == 0
     found = results("demo/table")
-    assert found["value"]["estimate"] == pytest.approx(found["simulated_truth"]["value"], abs=0.03)
+    assert (
+        found["usual_care"]["high"] < found["value"]["low"] < found["simulated_truth"]["folds"] < found["value"]["high"]
+    )
     assert 'href="table/report.html"' in Path("demo/index.html").read_text(encoding="utf-8")
 
 
