@@ -23,7 +23,7 @@ def _situations(scorer: Scorer) -> Iterator[tuple[str, Flags]]:
         yield "The tenth with the worst outlook", prognosis <= np.quantile(prognosis, _WORST)
     if data.lengths.max() > 1:
         yield "First decisions", data.step == 0
-        previous = np.where(data.step > 0, np.roll(data.action, 1), -1)
+        previous = data.previous_action
         for code in np.argsort(-np.bincount(data.action), kind="stable")[:_MOST_RUNNING]:
             yield f"After {data.actions[code]}", previous == code
 

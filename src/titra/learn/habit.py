@@ -3,9 +3,9 @@
 import numpy as np
 
 from titra.arrays import Floats, Integers
+from titra.data.actions import one_hot
 from titra.data.trajectories import Trajectories
 from titra.learn.models.held_out import FOLDS
-from titra.learn.models.history import previous_actions
 from titra.learn.models.neighbours import Sample
 from titra.learn.rules.behaviour import Calibration
 from titra.parallel import parallel_map
@@ -28,7 +28,7 @@ def previous_action_matters(data: Trajectories, x: Floats) -> bool:
         return Calibration.fit(Sample.of(features, label, actions), anything, folds, own).best.log_loss
 
     before, action = data.action[rows - 1], data.action[rows]
-    previous = previous_actions(np.column_stack([before, action]).ravel(), np.tile([0, 1], len(rows)), actions)[1::2]
+    previous = one_hot(before, actions)
     alone, together = parallel_map(lambda it: loss(it, action), [x[rows], np.hstack([x[rows], previous])])
     if alone - together < max(_LEAST_GAIN, _LEAST_SHARE * alone):
         return False

@@ -11,7 +11,7 @@ from titra.data.trajectories import Trajectories
 from titra.evaluation.target import PREVIOUS, Target, fingerprint
 from titra.learn.habit import previous_action_matters
 from titra.learn.models import history
-from titra.learn.models.history import Summary, previous_actions, summarise
+from titra.learn.models.history import Summary, summarise
 from titra.learn.models.linear import standardised
 from titra.learn.models.terms import forward_selection
 from titra.learn.policies.policy import with_restrictions
@@ -48,7 +48,7 @@ class Covariates:
         if held := bool(phase.any()):
             parts.append(phase[:, None].astype("f"))
         if running := bool(running or held or previous_action_matters(data, parts[0])):
-            parts.append(previous_actions(data.action, data.step, actions))
+            parts.append(one_hot(data.previous_action, actions).astype("f"))
         # A level only roughly says what was given.
         amounts = np.empty((len(data), 0), np.float32)
         if data.regimen and data.regimen.continuous and data.given is not None and data.lengths.max() > 1:
@@ -78,7 +78,7 @@ class Covariates:
             for it in summaries
         ]
         x = np.hstack([row, summarise(summaries, readings, data.action, data.step)])
-        kind = (data.step > 0) * (1 + np.roll(data.action, 1)) * running
+        kind = (1 + data.previous_action) * running
         if data.staged:
             # The first row is a stage of its own, however many rows share each later one.
             stage = -(-data.step * _MOST_STAGES // max(data.lengths.max() - 1, _MOST_STAGES))

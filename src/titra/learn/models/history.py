@@ -66,11 +66,6 @@ def changing(readings: Floats, data: Trajectories) -> list[int]:
     return np.flatnonzero(~same.all(axis=0)).tolist()
 
 
-def previous_actions(action: Integers, step: Integers, actions: int) -> Floats:
-    """[rows, actions]: an indicator of the action of the row before, and zeros on an episode's first row."""
-    return summarise([Summary(PREVIOUS, it) for it in range(actions)], np.empty((len(step), 0)), action, step)
-
-
 @kernel(error_model="numpy")
 def _summarise(
     kind: Integers, of: Integers, readings: Floats, previous: Integers, step: Integers, running: Floats
