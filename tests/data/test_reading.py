@@ -107,6 +107,19 @@ def test_every_container_gives_the_same_data(tmp_path):
     assert {titra.read(it).digest for it in [*sources, *tmp_path.iterdir()]} == {titra.read(frame).digest}
 
 
+@pytest.mark.parametrize("ending", ["gz", "bz2", "xz", "zst", "zip"])
+@pytest.mark.parametrize("damage", [lambda it: it[: len(it) // 2], lambda it: it[:60] + bytes(40) + it[100:]])
+def test_a_damaged_archive_is_refused_by_name(ending, damage, tmp_path):
+    frame, path = sign_task(200), tmp_path / f"t.csv.{ending}"
+    if ending == "zst":
+        path.write_bytes(pa.compress(frame.to_csv().encode(), "zstd", asbytes=True))
+    else:
+        frame.to_csv(path)
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(titra.TableError, match=path.name):
+        titra.read(path)
+
+
 @given(st.lists(st.integers(1, 6), min_size=1, max_size=12), st.integers(0, 1000))
 def test_shuffled_rows_give_the_sorted_result(lengths, seed):
     frame = steps(lengths, seed, ended=np.arange(len(lengths)) % 2 == 0)

@@ -1,15 +1,10 @@
 """Text files of cells, read a block at a time, so that memory holds the numbers and not their text."""
 
-import bz2
 import codecs
 import csv
-import gzip
 import io
 import json
-import lzma
 import re
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -21,6 +16,7 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from titra.data import headless
+from titra.data.compressed import DAMAGE, decompressed
 from titra.data.names import name_key
 from titra.data.table import require_width
 from titra.errors import TableError
@@ -31,26 +27,6 @@ BLOCK = 1 << 23
 _START = 1 << 20
 _LONGEST_ROW = 1 << 24
 _SPACED = re.compile(r'(?:"[^"]*"|\S)+')
-
-
-@contextmanager
-def _unzip(path: Path) -> Iterator[IO[bytes]]:
-    with zipfile.ZipFile(path) as archive:
-        files = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
-        if len(files) != 1:
-            raise zipfile.BadZipFile(f"it holds {len(files)} files, not one")
-        with archive.open(files[0]) as file:
-            yield file
-
-
-_OPENERS: dict[str, Callable[[Path], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zip": _unzip,
-    ".zst": lambda path: pa.input_stream(str(path), "zstd"),
-}
-COMPRESSED = tuple(_OPENERS)
 
 
 def _as_windows(error: Any) -> tuple[str, int]:
@@ -67,9 +43,9 @@ def unreadable(path: Path, cause: object) -> TableError:
 @contextmanager
 def _opened(path: Path) -> Iterator[IO[bytes]]:
     try:
-        with _OPENERS.get(path.suffix.lower(), lambda it: it.open("rb"))(path) as file:
+        with decompressed(path) as file:
             yield file
-    except (EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+    except DAMAGE as error:
         raise unreadable(path, error) from error
     except UnicodeError as error:
         raise TableError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.") from error

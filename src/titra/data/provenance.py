@@ -22,7 +22,7 @@ from titra.arrays import Array, Floats
 from titra.atomic import drafting
 from titra.atomic.kinds import ATTRIBUTE, ATTRIBUTES, sidecar_of
 from titra.data import cells
-from titra.data.delimited import COMPRESSED
+from titra.data.compressed import COMPRESSED
 from titra.data.files import PARQUET, csv_text, require_table_ending
 from titra.data.names import listing, name_key
 from titra.data.ordering import Order

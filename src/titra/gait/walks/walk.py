@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from titra.arrays import Floats
-from titra.data.delimited import COMPRESSED
+from titra.data.compressed import COMPRESSED
 from titra.errors import TableError
 from titra.gait.features import variation
 

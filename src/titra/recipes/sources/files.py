@@ -14,7 +14,7 @@ import pyarrow as pa
 from titra.arrays import Flags, Floats
 from titra.atomic.kinds import kind_of
 from titra.data import cells
-from titra.data.delimited import COMPRESSED
+from titra.data.compressed import COMPRESSED
 from titra.data.files import PARQUET, WORKBOOKS, load_blocks, load_table
 from titra.data.names import listing, name_key
 from titra.data.numerals import MISSING

@@ -1,22 +1,20 @@
 """A MIMIC release on disk: finding its tables, and reading the rows of some items."""
 
 import csv
-import gzip
 import re
-import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from isal import igzip_threaded, isal_zlib
 from pyarrow import csv as arrow_csv
 
 from titra.arrays import Flags
+from titra.data.compressed import DAMAGE, decompressed
 from titra.data.names import listing, name_key
 from titra.errors import TableError
 from titra.parallel import ahead, threads
@@ -39,7 +37,7 @@ REMEDY = "If it is cut short, download it again. Otherwise use it as released: U
 
 # Of a table's copies, those that show whether they are whole come first.
 _ENDINGS = ".parquet", ".csv.gz", ".csv"
-_DAMAGE: Any = OSError, EOFError, ValueError, zlib.error, isal_zlib.IsalError, csv.Error, pa.ArrowException
+_DAMAGE: Any = OSError, ValueError, csv.Error, pa.ArrowException, *DAMAGE
 _CHUNK = 1 << 25
 
 
@@ -87,7 +85,7 @@ def header(path: Path) -> list[str]:
     with _reading(path):
         if path.suffix.lower() == ".parquet":
             return list(pq.read_schema(path).names)
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        with decompressed(path) as file:
             return next(csv.reader(file.readline(1 << 16).decode("utf-8-sig").splitlines()), [])
 
 
@@ -168,10 +166,7 @@ def _delimited(path: Path, width: int, place: Mapping[str, int], wanted: Wanted 
         )
 
     is_wanted = _Sifter(place, wanted)
-    file: IO[bytes] = (
-        igzip_threaded.open(path, threads=threads() > 1) if path.suffix.lower() == ".gz" else path.open("rb")
-    )
-    with file:
+    with decompressed(path, threaded=threads() > 1) as file:
         file.readline()
         pieces, size = list[bytes](), 0
         for block in sieve.blocks(file, width):
