@@ -12,7 +12,10 @@ from pathlib import Path
 import pytest
 from numpydoc.docscrape import NumpyDocString
 
-PACKAGES = ["titra", *(f"titra.{name}" for name in ("recipes", "icu", "epilepsy", "gait", "forest", "synthetic"))]
+PACKAGES = [
+    "titra",
+    *(f"titra.{name}" for name in ("results", "recipes", "icu", "epilepsy", "gait", "forest", "synthetic")),
+]
 MANUAL = "".join(page.read_text(encoding="utf-8") for page in (Path(__file__).parents[1] / "docs").glob("*.md"))
 # Internal methods that share a name with a public one of the epilepsy package.
 NAMESAKES = {"titra.Policy.decide", "titra.synthetic.TwoStageTrial.advance"}

@@ -1,4 +1,4 @@
-from . import epilepsy, forest, gait, icu, recipes, synthetic
+from . import epilepsy, forest, gait, icu, recipes, results, synthetic
 from .data.arrays import from_arrays, to_arrays
 from .data.reading import read
 from .data.trajectories import Trajectories
@@ -71,6 +71,7 @@ __all__ = [
     "load",
     "read",
     "recipes",
+    "results",
     "roll_out",
     "run_study",
     "synthetic",

@@ -29,9 +29,9 @@ def incidence(treated, time):
 def test_informative_censoring_and_a_competing_event_are_made_up_for():
     result = titra.compare(titra.read(cohort(12_000), competing="left", **TIMED), ARMS, progress=False)
     for name, arm in ARMS.items():
-        curve = result.diagnostics[name]["curve"]
-        assert curve["estimate"] == pytest.approx([incidence(arm, it) for it in curve["time"]], abs=0.025)
-        assert (curve["estimate"][-1], curve["low"][-1]) == result.protocols[name].value[:2]
+        curve = result.diagnostics[name].curve
+        assert curve.estimate == pytest.approx([incidence(arm, it) for it in curve.time], abs=0.025)
+        assert (curve.estimate[-1], curve.low[-1]) == result.protocols[name].value[:2]
     (found,) = result.contrasts
     assert (found.verdict, result.protocols["treated"].verdict) == ("worse", "better")
     assert found.ratio.low < incidence(0, 10) / incidence(1, 10) < found.ratio.high

@@ -119,7 +119,7 @@ def test_the_short_rule_has_its_own_value_and_never_an_impossible_action():
 def test_a_held_policy_is_described_by_its_own_decisions():
     frame = sign_task(100, length=8)
     table = probabilities(frame, b=1).assign(decided=1 * (frame.time % 4 == 0))
-    assert titra.evaluate(table, titra.read(frame)).diagnostics["differences"]["policy"] == [0, 1]
+    assert titra.evaluate(table, titra.read(frame)).diagnostics.differences.policy == [0, 1]
 
 
 def test_the_policys_lead_over_each_baseline_and_the_checks():

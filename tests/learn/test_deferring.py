@@ -143,4 +143,4 @@ def test_a_policy_and_its_written_deferrals_score_the_same(habitual):
     data = titra.read(frame)
     one, other = titra.evaluate(habitual, data), titra.evaluate(habitual.recommend(frame), data, discount=0.99)
     assert (one.verdict, one.gain) == ("better", pytest.approx(other.gain))
-    assert "(previous action)" in [it["column"] for it in one.diagnostics["drivers"]]
+    assert "(previous action)" in [it.column for it in one.diagnostics.drivers]

@@ -54,7 +54,7 @@ def test_a_policy_that_remembers_tries_each_drug_once(data):
     found = titra.evaluate(policy, titra.read(one_cure(seed=5)))
     assert found.verdict == "better"
     assert found.value.low < 1 <= found.value.high + 0.02
-    assert "(earlier rows)" in [driver["column"] for driver in found.diagnostics["drivers"][:2]]
+    assert "(earlier rows)" in [driver.column for driver in found.diagnostics.drivers[:2]]
     assert not titra.FittedQ(trees=10, history="none").fit(data).needs_history
 
 
@@ -101,16 +101,16 @@ def test_row_by_row_gives_what_whole_episodes_give():
 
 def test_a_table_one_patient_and_a_ward_get_the_same_advice(stored):
     frame, expected = pd.read_csv(STORED / "simulated-cures.csv"), pd.read_csv(STORED / "format-4-memory.csv")
-    advice, recalled, ward = stored.recommend(frame), stored.history(frame), Ward(stored)
+    advice, recalled, ward = stored.recommend(frame), stored.history(frame), Ward(stored, stored.actions)
     np.testing.assert_allclose(advice.filter(like="p_"), expected.filter(like="p_"), atol=1e-9)
     for _, rows in frame.groupby("episode"):
         episode, previous = stored.start_episode(), None
         for at, row in rows.iterrows():
             own = episode.advise(row, previous=previous)
             x = stored.encoder.encode(rows.loc[[at]], np.array([row.time]), "")
-            many = ward.decisions(np.array([2]), x, np.ones((1, 4), bool), stored.places([previous]))
-            for chances in list(own.probabilities.values()), many.probabilities[0]:
-                np.testing.assert_allclose(chances, advice.filter(like="p_").loc[at], atol=1e-12)
+            (many,) = ward.advise(np.array([2]), x, np.ones((1, 4), bool), stored.places([previous]))
+            np.testing.assert_allclose(list(own.probabilities.values()), advice.filter(like="p_").loc[at], atol=1e-12)
+            np.testing.assert_allclose(many, advice.filter(like="p_").loc[at] * (not own.defer), atol=1e-12)
             np.testing.assert_allclose(episode.history, recalled[at], rtol=1e-6)
             previous = row.action
 

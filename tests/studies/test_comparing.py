@@ -54,20 +54,20 @@ def test_a_further_outcome_has_a_direction_and_a_ratio(compared):
 
 
 def test_weights_restore_balance_and_a_missing_value_is_pointed_out(compared):
-    (x,) = (it for it in compared.diagnostics["always"]["balance"] if it["column"] == "x")
-    assert abs(x["after"]) < 0.1 < 0.3 < x["before"]
-    assert compared.diagnostics["by lab"]["missing"] == [{"column": "lab", "share": pytest.approx(0.3, abs=0.03)}]
-    assert not compared.diagnostics["always"]["missing"]
+    (x,) = (it for it in compared.diagnostics["always"].balance if it.column == "x")
+    assert abs(x.after) < 0.1 < 0.3 < x.before
+    assert compared.diagnostics["by lab"].missing == [{"column": "lab", "share": pytest.approx(0.3, abs=0.03)}]
+    assert not compared.diagnostics["always"].missing
 
 
 def test_a_protocol_without_support_says_where_and_how_often():
     frame = confounded()
     frame.loc[frame.x < -0.5, "action"] = "no"
     result = titra.compare(titra.read(frame, ignore="injury"), ARMS, progress=False)
-    untried = result.diagnostics["always"]["untried"]
+    untried = result.diagnostics["always"].untried
     assert [it.verdict for it in (result.protocols["always"], *result.contrasts)] == ["unsupported"] * 2
-    assert (untried["action"], untried["share"]) == ("yes", pytest.approx(0.3, abs=0.08))
-    assert untried["where"][0]["when"].startswith("x \N{LESS-THAN OR EQUAL TO} -0.")
+    assert (untried.action, untried.share) == ("yes", pytest.approx(0.3, abs=0.08))
+    assert untried.where[0].when.startswith("x \N{LESS-THAN OR EQUAL TO} -0.")
 
 
 def test_a_stored_policy_is_one_more_protocol():
@@ -143,7 +143,7 @@ def test_a_protocol_that_goes_by_earlier_treatment_is_followed_where_it_leads(as
     result = titra.compare(titra.read(courses(), ends="outcome"), protocols, discount=1, assume=assume, progress=False)
     assert holds(result.protocols["alternate"].gain, 0)
     assert result.protocols["three"].gain is None or holds(result.protocols["three"].gain, 0)
-    assert result.diagnostics["three"]["memory"] == 1
+    assert result.diagnostics["three"].memory == 1
 
 
 def test_a_table_of_probabilities_that_goes_by_earlier_rows_gets_exact_weights():
@@ -151,7 +151,7 @@ def test_a_table_of_probabilities_that_goes_by_earlier_rows_gets_exact_weights()
     data, given = titra.read(frame, ends="outcome"), frame.groupby("episode").action.cumsum() - frame.action
     tables = (frame[["episode", "time"]].assign(p_0=1 * it, p_1=1 * ~it) for it in (given >= 3, frame.x > 0))
     counting, by_row = (titra.evaluate(it, data, discount=1, progress=False) for it in tables)
-    assert by_row.diagnostics["memory"] < counting.diagnostics["memory"] == 1
+    assert by_row.diagnostics.memory < counting.diagnostics.memory == 1
     assert counting.verdict != "better"
 
 

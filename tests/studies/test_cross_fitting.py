@@ -101,7 +101,7 @@ def test_the_saved_policy_is_refitted_on_everyone():
 def test_with_a_test_share_the_saved_policy_is_the_one_evaluated(tmp_path):
     data = titra.read(sign_task(400))
     result = titra.run_study(data, candidates=[titra.Cloning(), titra.FittedQ()], test_share=0.3)
-    assert (result.policy.method, result.fold_policies, result.diagnostics["patients"]) == ("fqi", (), 120)
+    assert (result.policy.method, result.fold_policies, result.diagnostics.patients) == ("fqi", (), 120)
     assert result.value == titra.evaluate(result.policy, data.split(0.3, 0)[1]).value
     result.save(tmp_path)
     assert "is the one that was evaluated" in (tmp_path / "report.html").read_text(encoding="utf-8")

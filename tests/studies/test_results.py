@@ -29,7 +29,7 @@ def test_a_frame_holds_the_results_own_numbers(result):
     assert rows.loc["Always low", "value"] == result.baselines["Always low"].value.estimate
     assert result.to_frame().query("outcome == 'rows'")["value"].iloc[1] == result.outcomes["rows"].value.estimate
     assert result.to_frame("estimators").set_index("estimator").loc[result.estimator, "gain"] == result.gain.estimate
-    assert result.to_frame("subgroups")["patients"].sum() == result.diagnostics["patients"]
+    assert result.to_frame("subgroups")["patients"].sum() == result.diagnostics.patients
     with pytest.raises(titra.SettingError, match="estimates, estimators, subgroups"):
         result.to_frame("curves")
 

@@ -101,7 +101,7 @@ def test_a_failed_save_leaves_the_earlier_files_whole(folder, monkeypatch):
 def test_the_real_icu_table_is_not_called_better(real_data):
     result = titra.run_study(titra.read(table := real_data("eicu-vasopressors/trajectories.csv.gz")))
     assert result.verdict == "unsupported"
-    assert result.diagnostics["hidden_drivers"]
+    assert result.diagnostics.hidden_drivers
     assert result.policy.recommend(table).defer.all()
     assert result.usual_care.low < 0.927 < result.usual_care.high
 

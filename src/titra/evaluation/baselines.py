@@ -12,7 +12,17 @@ from titra.progress import stage
 
 
 class Baseline(NamedTuple):
-    """Its score by the leading estimator, and the policy's paired `lead` over it."""
+    """A simpler rival of the policy, by the leading estimator.
+
+    Attributes
+    ----------
+    value, gain : Interval or None
+        The rival's value, and its gain over usual care.
+    reason : str or None
+        Why there are none.
+    lead : Interval or None
+        The policy's value less the rival's, on the same patients.
+    """
 
     value: Interval | None
     gain: Interval | None

@@ -1,6 +1,6 @@
 """Who was treated how, and how alike the weights make them: the tables that a journal asks for."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,22 @@ from titra.evaluation.small_tree import columns_in_words
 from titra.learn.models.linear import standardised
 
 _MOST_GROUPS, _MOST_FEATURES, _ROWS_TO_BALANCE = 6, 60, 200_000
+
+
+class Balance(NamedTuple):
+    """How far the rows that followed a protocol lie from all the rows where it decides, in one column.
+
+    Attributes
+    ----------
+    column : str
+        A state column, or one level of it.
+    before, after : float
+        The standardised difference of means, without the weights and with them.
+    """
+
+    column: str
+    before: float
+    after: float
 
 
 class Cohort:
@@ -50,7 +66,7 @@ class Cohort:
             found.append({"treatment": name, **size, "columns": columns, "endings": _endings(data, own)})
         return found
 
-    def balance(self, scorer: Scorer) -> list[dict[str, Any]]:
+    def balance(self, scorer: Scorer) -> list[Balance]:
         """How far the rows that followed a policy lie from all rows where it decides, in standard deviations."""
         data, target, rows = scorer.data, scorer.target, self._rows
         decides = 1.0 * ~target.defers[rows]
@@ -59,8 +75,7 @@ class Cohort:
         if not are_enough(data.row_patient[rows][followed * weighted > 0]):
             return []
         everyone, before, after = (it @ self._z / it.sum() for it in (decides, followed, weighted))
-        both = zip(self._names, (before - everyone).tolist(), (after - everyone).tolist(), strict=True)
-        return [{"column": name, "before": one, "after": other} for name, one, other in both]
+        return list(map(Balance, self._names, (before - everyone).tolist(), (after - everyone).tolist()))
 
 
 def _summary(values: Floats, patient: Integers, *, share: bool) -> str:

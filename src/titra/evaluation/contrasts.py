@@ -62,10 +62,14 @@ class Judged(NamedTuple):
 
 
 class Scored(NamedTuple):
-    """One protocol against usual care. Without an estimate, `reason` says why.
+    """One protocol against usual care.
 
     Attributes
     ----------
+    verdict : str
+        As for a `Result`. For a further outcome it says "higher" and "lower" in place of "better" and "worse".
+    reason : str or None
+        Why the verdict is "unsupported". The intervals are then None.
     value : Interval
         With a 95% interval of its own.
     gain, ratio : Interval
@@ -83,7 +87,15 @@ class Scored(NamedTuple):
 
 
 class Contrast(NamedTuple):
-    """One `protocol` less the one that it is set `against`, with intervals as in Scored."""
+    """One protocol against another, on the same patients.
+
+    Attributes
+    ----------
+    protocol, against : str
+        Their names. The second is subtracted from the first.
+    verdict, reason, difference, ratio, pointwise
+        As in `Scored`, whose gain is here the `difference`.
+    """
 
     protocol: str
     against: str
@@ -95,7 +107,13 @@ class Contrast(NamedTuple):
 
 
 class SideBySide(NamedTuple):
-    """All protocols on one outcome. Each difference's interval has the `level` at which all hold together in 95%."""
+    """All protocols on one further outcome.
+
+    Attributes
+    ----------
+    usual_care, protocols, contrasts, level
+        As for a `Comparison`.
+    """
 
     usual_care: Interval
     protocols: dict[str, Scored]

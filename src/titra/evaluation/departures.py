@@ -1,7 +1,7 @@
 """Where a policy parts from usual care among the rows that matter, and where the data cannot follow it."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,59 @@ from titra.evaluation.target import Target
 _WORST, _MOST_RUNNING, _WORTH_PLACING = 0.1, 4, 0.02
 
 
+class Departure(NamedTuple):
+    """How a policy parts from usual care in one kind of situation.
+
+    Attributes
+    ----------
+    situation : str
+        Such as "First decisions".
+    decisions : int
+        The table's rows of that kind.
+    changed : float
+        The share of them in which the policy would do otherwise.
+    most : str
+        The action or the dose that would move most.
+    usual_care, policy : float
+        Its `measure` under each.
+    measure : {"share", "mean dose"}
+        What those two numbers are.
+    """
+
+    situation: str
+    decisions: int
+    changed: float
+    most: str
+    usual_care: float
+    policy: float
+    measure: str
+
+
+class Place(NamedTuple):
+    when: str
+    share: float
+    untried: float
+
+
+class Untried(NamedTuple):
+    """Where a protocol does what clinicians next to never did. These are its failures of positivity.
+
+    Attributes
+    ----------
+    share : float
+        The share of the table's decisions.
+    action : str or None
+        The action that is most often untried.
+    where : list of named tuples
+        Up to three places, each with the condition `when` it applies, its `share` of the rows, and the share of those
+        that is `untried`.
+    """
+
+    share: float
+    action: str | None
+    where: list[Place]
+
+
 def _situations(scorer: Scorer) -> Iterator[tuple[str, Flags]]:
     data, prognosis = scorer.data, scorer.nuisance.outlook
     yield "All decisions", np.ones(len(data), bool)
@@ -28,7 +81,7 @@ def _situations(scorer: Scorer) -> Iterator[tuple[str, Flags]]:
             yield f"After {data.actions[code]}", previous == code
 
 
-def departures(scorer: Scorer) -> list[dict[str, Any]]:
+def departures(scorer: Scorer) -> list[Departure]:
     """For each situation, the share of decisions that would change, and the action whose share would move most.
 
     For modified doses it is the dose whose mean would move most, in its standard deviations.
@@ -48,34 +101,32 @@ def departures(scorer: Scorer) -> list[dict[str, Any]]:
             policy = rows @ target.probabilities / rows.sum()
         # Of two actions that move alike, the one that grows says more.
         most = int(np.argmax((np.abs(policy - usual) + 1e-6 * (policy - usual)) * scale))
-        moved = {"most": names[most], "usual_care": float(usual[most]), "policy": float(policy[most])}
-        about = {"situation": name, "decisions": int(rows.sum()), "changed": float(changed)}
-        found.append(about | moved | {"measure": "share" if target.amounts is None else "mean dose"})
+        moved = names[most], float(usual[most]), float(policy[most]), "share" if target.amounts is None else "mean dose"
+        found.append(Departure(name, int(rows.sum()), float(changed), *moved))
     return found
 
 
-def without_precedent(scorer: Scorer) -> dict[str, Any]:
+def without_precedent(scorer: Scorer) -> Untried:
     """The share of the table's decisions in which the policy is untried, and the places where that is most of them."""
     data, untried = scorer.data, scorer.applied.ratios.untried
-    found: dict[str, Any] = {"share": float(untried.mean()), "action": None, "where": []}
     if untried.mean() < _WORTH_PLACING or not are_enough(data.row_patient[untried > 0]):
-        return found
-    if scorer.target.amounts is None:
-        found["action"] = str(scorer.target.actions[np.argmax(untried @ scorer.target.chances)])
+        return Untried(float(untried.mean()), None, [])
+    target = scorer.target
+    action = str(target.actions[np.argmax(untried @ target.chances)]) if target.amounts is None else None
     (x, features), rows = columns_in_words(data), np.random.default_rng(0).permutation(len(data))[:ROWS_TO_IMITATE]
     # Leaves that agree are merged, so the two sides are weighed to tie at half the worst share.
     cut = min(0.5, 2 * untried.mean())
     root = imitate(x[rows], np.column_stack([untried * (1 - cut), (1 - untried) * cut])[rows], data.row_patient[rows])
 
-    def places(node: dict[str, Any], path: list[str]) -> Iterator[dict[str, Any]]:
+    def places(node: dict[str, Any], path: list[str]) -> Iterator[Place]:
         for branch in node.get("branches", ()):
             yield from places(branch, [*path, branch["when"]])
         if node.get("action"):
             when = " and ".join(path) or "everywhere"
-            yield {"when": when, "share": float(node["share"]), "untried": float(node["agreement"] / (1 - cut))}
+            yield Place(when, float(node["share"]), float(node["agreement"] / (1 - cut)))
 
     tree = described(root, x, np.ones(len(data), bool), features, ("untried",))
-    return found | {"where": sorted(places(tree, []), key=lambda it: -it["share"] * it["untried"])[:3]}
+    return Untried(float(untried.mean()), action, sorted(places(tree, []), key=lambda it: -it.share * it.untried)[:3])
 
 
 def grid(data: Trajectories, target: Target | None = None) -> list[list[float]] | None:

@@ -7,17 +7,17 @@ from typing import Any
 from titra.data.chances import read_chances
 from titra.data.trajectories import Trajectories, require_trajectories
 from titra.errors import SeenPatientsError, SettingError
-from titra.evaluation import diagnostics
 from titra.evaluation.baselines import Baseline, baselines
-from titra.evaluation.departures import departures, grid
-from titra.evaluation.further import Further, Outcome, as_risks
+from titra.evaluation.diagnostics import Diagnostics, diagnose
+from titra.evaluation.further import Curve, Further, Outcome, as_risks
 from titra.evaluation.intervals import Interval
-from titra.evaluation.method import FITTED, Method
+from titra.evaluation.method import Method
 from titra.evaluation.scoring import Score, Scorer, Verdict, verdict
 from titra.evaluation.sensitivity import Sensitivity, sensitivity
-from titra.evaluation.short_rule import short_rule
-from titra.evaluation.subgroups import Group, subgroup_scores
+from titra.evaluation.short_rule import ShortRule, short_rule
+from titra.evaluation.subgroups import Group, Subgroup, subgroup_scores
 from titra.evaluation.target import Target
+from titra.learn.policies.asking import checked_steps
 from titra.learn.policies.policy import Policy
 from titra.progress import stage
 
@@ -54,12 +54,12 @@ class Evaluation:
     checks: dict[str, Score]
     baselines: dict[str, Baseline]
     sensitivity: Sensitivity | None
-    subgroups: list[dict[str, Any]]
-    short_rule: dict[str, Any]
+    subgroups: list[Subgroup]
+    short_rule: ShortRule
     effective_sample_size: float
-    diagnostics: dict[str, Any]
+    diagnostics: Diagnostics
     outcomes: dict[str, Outcome]
-    curves: dict[str, Any] | None
+    curves: dict[str, Curve | None] | None
 
 
 def scorer_for(policy: Any, data: Trajectories, discount: float | None, method: Method) -> Scorer:
@@ -90,7 +90,7 @@ def require_applicable(policy: Policy, data: Trajectories, allow_shift: str | Se
             f"{data.source}: the policy was learned from {seen:,} of these {data.episodes:,} episodes, so an "
             "estimate here would flatter it. Evaluate on other patients, or run a study, which holds some out."
         )
-    policy.checked_steps(x, data.time, data.offsets, data.source, allow_shift, whole=True)
+    checked_steps(policy, x, data.time, data.offsets, data.source, allow_shift, whole=True)
 
 
 def full_evaluation(scorer: Scorer, policy: Policy | None, groups: Sequence[Group]) -> Evaluation:
@@ -102,41 +102,8 @@ def full_evaluation(scorer: Scorer, policy: Policy | None, groups: Sequence[Grou
         checks, cloning = clone.estimators, clone.leading_gain
         del clone
     rivals = baselines(scorer, cloning)
-    # A study that stops at hidden drivers describes its own patients.
-    new_patients = scorer.target.part is None and not (usual.hidden_drivers and policy and policy.always_defers)
     with stage("Describing the policy"):
-        rule = short_rule(scorer, policy, method.seed)
-        described = {
-            "patients": data.patients,
-            "episodes": data.episodes,
-            "assume": method.assume,
-            "models": method.models.describe(),
-            "memory": scorer.applied.weights[scorer.leader].memory,
-            "fitted_effective_patients": scorer.effective_patients(FITTED),
-            "instability": scorer.instability,
-            "estimators_disagree": scorer.disputed,
-            "hidden_drivers": usual.hidden_drivers,
-            "habits": bool(usual.habits),
-            "action_persistence": scorer.nuisance.persistence.ratio,
-            "history_share": scorer.nuisance.history_share,
-            "hidden_prognosis": usual.hidden_prognosis,
-            "delayed_effects": scorer.delayed,
-            "censored_by_treatment": usual.censored_by_treatment,
-            "beyond_follow_up": scorer.applied.visits.beyond,
-            "always_defers": bool(policy and policy.always_defers),
-            "needs_previous": bool(policy and policy.needs_previous),
-            "needs_history": bool(policy and policy.needs_history),
-            "actions_unknown_to_policy": [str(label) for label in scorer.target.unknown],
-            "actions_never_logged": [str(label) for label in scorer.target.actions[len(data.actions) :]],
-            "follows_usual_care": bool(policy and policy.follows_usual_care),
-            "differences": diagnostics.differences(scorer),
-            "departures": departures(scorer),
-            "grids": {"Usual care": grid(data), "Policy": grid(data, scorer.target)},
-            "treated_by_chance": usual.treated_by_chance,
-            "overlap": diagnostics.overlap(scorer),
-            "shift": diagnostics.shift(policy, data) if policy and new_patients else None,
-            "drivers": policy and diagnostics.drivers(policy, data, method.seed),
-        }
+        rule, described = short_rule(scorer, policy, method.seed), diagnose(scorer, policy)
     with stage("Estimating the other outcomes"):
         further = Further(usual)
         outcomes = further.scores(scorer)

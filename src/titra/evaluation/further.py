@@ -33,13 +33,40 @@ def as_risks(found: Any) -> Any:
 
 
 class Outcome(NamedTuple):
-    """A further outcome under usual care and under a policy. The `verdict` is the direction of the `gain`."""
+    """A further outcome under usual care and under a policy.
+
+    Attributes
+    ----------
+    verdict : {"higher", "lower", "unclear", "unsupported"}
+        Which way the policy moves it. titra is not told which way is good.
+    usual_care, value, gain : Interval or None
+        Its total under usual care and under the policy, and their difference.
+    reason : str or None
+        Why the policy has no estimate.
+    """
 
     verdict: Direction
     usual_care: Interval
     value: Interval | None
     gain: Interval | None
     reason: str | None
+
+
+class Curve(NamedTuple):
+    """An event's risk by each of several times.
+
+    Attributes
+    ----------
+    time : list of float
+        The last is the horizon.
+    estimate, low, high : list of float
+        The risks, and the ends of their pointwise 95% intervals.
+    """
+
+    time: list[float]
+    estimate: list[float]
+    low: list[float]
+    high: list[float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +100,7 @@ class Further:
         found = {name: scorer.on(usual).result for name, usual in self.outcomes.items()}
         return {name: Outcome(direction(it.gain), self.outcomes[name].interval, *it) for name, it in found.items()}
 
-    def curve(self, scorer: Scorer | None = None) -> dict[str, Any] | None:
+    def curve(self, scorer: Scorer | None = None) -> Curve | None:
         """The risk by each time, with pointwise intervals: under the scorer's policy, or else under usual care."""
         if (events := self.usual.nuisance.data.events) is None or (scorer and scorer.result.value is None):
             return None
@@ -83,4 +110,4 @@ class Further:
             points = [it.score(it.difference(scorer.leader)).value for it in scorers]
         # No risk is above a later one, and the last stays the estimate that the verdict rests on.
         estimate, low, high = np.minimum.accumulate(np.array(as_risks(points))[::-1])[::-1].T.tolist()
-        return {"time": events.times.tolist(), "estimate": estimate, "low": low, "high": high}
+        return Curve(events.times.tolist(), estimate, low, high)

@@ -1,6 +1,6 @@
 """Aggregates that show where a policy differs from usual care, and how well the data cover it."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,99 @@ _ROWS_FOR_EDGES = 20_000
 _EDGES = np.array([0, 0.001, 0.005, 0.02, 0.05, 0.1, 0.25, 0.5, 1])
 
 
-def overlap(scorer: Scorer) -> dict[str, Any]:
+class Calibration(NamedTuple):
+    """Usual care's modelled chances by tenths, beside the shares that were observed."""
+
+    predicted: list[float]
+    observed: list[float]
+    error: float
+    log_loss: float
+    log_loss_without_state: float
+
+
+class Overlap(NamedTuple):
+    """How likely clinicians were to do what the policy does. This is the check of positivity.
+
+    Attributes
+    ----------
+    edges : list of float
+        The edges of bands of an action's chance under usual care.
+    policy, usual_care : list of float
+        The share of each one's decisions that falls in each band.
+    untried : float
+        The share of the decisions that the policy would meet in which its action has next to no precedent.
+    propensities : {"estimated", "known"}
+        Where the chances come from.
+    calibration : named tuple
+        The `predicted` and `observed` shares of actions, their mean `error`, and the model's `log_loss` beside the
+        `log_loss_without_state`.
+    """
+
+    edges: list[float]
+    policy: list[float]
+    usual_care: list[float]
+    untried: float
+    propensities: str
+    calibration: Calibration
+
+
+class Influence(NamedTuple):
+    column: str
+    change: float
+
+
+class ColumnShift(NamedTuple):
+    column: str
+    kind: str
+    learned: dict[str, object] | None
+    here: dict[str, object] | None
+    outside: float
+    shifted: bool
+
+
+class Shift(NamedTuple):
+    outside: float
+    columns: list[ColumnShift]
+
+
+class Profile(NamedTuple):
+    """Both mixes of actions in each group of a column. `gap` is how much their difference varies between groups."""
+
+    column: str
+    groups: list[str]
+    ordered: bool
+    policy: list[list[float]]
+    usual_care: list[list[float]]
+    gap: float
+
+
+class Differences(NamedTuple):
+    """What the policy does beside what clinicians did, on the rows where a decision is due.
+
+    Attributes
+    ----------
+    actions : list of str
+        The labels of the actions.
+    policy, usual_care : list of float
+        Each action's share of the decisions.
+    changed : float
+        The least share of the decisions that the policy would change.
+    deferred, firm : float
+        The shares in which it defers, and in which it gives one action for certain.
+    profiles : list of named tuples
+        For up to three columns, both mixes of actions within each of the `column`'s `groups`.
+    """
+
+    actions: list[str]
+    policy: list[float]
+    usual_care: list[float]
+    changed: float
+    deferred: float
+    firm: float
+    profiles: list[Profile]
+
+
+def overlap(scorer: Scorer) -> Overlap:
     """How likely clinicians were to do what the policy does, and whether those likelihoods can be believed."""
     data, behaviour = scorer.data, scorer.nuisance.treatment
     taken = one_hot(data.action, behaviour.shape[1])
@@ -35,23 +127,19 @@ def overlap(scorer: Scorer) -> dict[str, Any]:
     met = scorer.applied.weights[scorer.leader].rows
     patients = patients_by(tenth, np.repeat(data.row_patient, behaviour.shape[1]))
     shown, frequency = (count >= 20) & (patients >= FEWEST_PATIENTS), np.bincount(data.action) / len(data)
-    return {
-        "edges": _EDGES.tolist(),
-        "policy": policy,
-        "usual_care": usual,
-        "untried": float(np.average(scorer.applied.ratios.untried, weights=met)),
-        "propensities": "estimated" if data.propensity is None else "known",
-        "calibration": {
-            "predicted": (predicted[shown] / count[shown]).tolist(),
-            "observed": (observed[shown] / count[shown]).tolist(),
-            "error": float(np.abs(predicted - observed).sum() / count.sum()),
-            "log_loss": float(-np.log(behaviour[taken]).mean()),
-            "log_loss_without_state": float(-np.sum(frequency * np.log(frequency))),
-        },
-    }
+    calibration = Calibration(
+        predicted=(predicted[shown] / count[shown]).tolist(),
+        observed=(observed[shown] / count[shown]).tolist(),
+        error=float(np.abs(predicted - observed).sum() / count.sum()),
+        log_loss=float(-np.log(behaviour[taken]).mean()),
+        log_loss_without_state=float(-np.sum(frequency * np.log(frequency))),
+    )
+    untried = float(np.average(scorer.applied.ratios.untried, weights=met))
+    source = "estimated" if data.propensity is None else "known"
+    return Overlap(_EDGES.tolist(), policy, usual, untried, source, calibration)
 
 
-def drivers(policy: Policy, data: Trajectories, seed: int) -> list[dict[str, Any]]:
+def drivers(policy: Policy, data: Trajectories, seed: int) -> list[Influence]:
     """For each state column, the share of the advice that changes when that column is shuffled among rows."""
     rng = np.random.default_rng(seed)
     rows = rng.permutation(len(data))[:2_000]
@@ -72,56 +160,56 @@ def drivers(policy: Policy, data: Trajectories, seed: int) -> list[dict[str, Any
     for name, span in [*spans, ("(step number)", slice(-1, None))] if policy.encoder.step else spans:
         shuffled = x.copy()
         shuffled[:, span] = rng.permutation(x[:, span])
-        found.append({"column": name, "change": change(shuffled, previous, recalled)})
+        found.append(Influence(name, change(shuffled, previous, recalled)))
     if policy.needs_previous:
-        found.append({"column": "(previous action)", "change": change(x, rng.permutation(previous), recalled)})
+        found.append(Influence("(previous action)", change(x, rng.permutation(previous), recalled)))
     if recalled is not None:
-        found.append({"column": "(earlier rows)", "change": change(x, previous, rng.permutation(recalled))})
-    return sorted(found, key=lambda driver: -driver["change"])
+        found.append(Influence("(earlier rows)", change(x, previous, rng.permutation(recalled))))
+    return sorted(found, key=lambda driver: -driver.change)
 
 
-def shift(policy: Policy, data: Trajectories) -> dict[str, Any] | None:
+def shift(policy: Policy, data: Trajectories) -> Shift | None:
     """These patients beside those that the policy learned from, by each episode's first known readings."""
     if not policy.scope:
         return None
     x = policy.encoder.encode_all(data)
     outside, shifted = policy.scope.rows_outside(x), policy.scope.shifts(x, data.offsets)
 
-    def described(usual: Usual | None) -> dict[str, Any] | None:
+    def described(usual: Usual | None) -> dict[str, object] | None:
         return usual and {"quartiles": usual.quartiles, "missing_at_first": usual.missing[0]}
 
     sides = zip(policy.encoder.columns, policy.scope.columns, Scope.of(data, policy.encoder, x).columns, strict=True)
     columns = [
-        {
-            "column": column.name,
-            "kind": "numbers" if column.levels is None else "categories",
-            "learned": described(learned),
-            "here": described(here),
-            "outside": float(np.mean(outside.get(column.name, 0))),
-            "shifted": column.name in shifted,
-        }
+        ColumnShift(
+            column=column.name,
+            kind="numbers" if column.levels is None else "categories",
+            learned=described(learned),
+            here=described(here),
+            outside=float(np.mean(outside.get(column.name, 0))),
+            shifted=column.name in shifted,
+        )
         for column, learned, here in sides
         if learned
     ]
-    return {"outside": float(policy.scope.outside(x).mean()), "columns": columns}
+    return Shift(float(policy.scope.outside(x).mean()), columns)
 
 
-def differences(scorer: Scorer) -> dict[str, Any]:
+def differences(scorer: Scorer) -> Differences:
     """The two mixes of actions on the rows where the policy decides: overall, and along the columns where they part."""
     data, decided = scorer.data, scorer.target.since_decision == 0
     policy, defers = scorer.target.probabilities[decided], scorer.target.defers[decided]
     taken = one_hot(data.action[decided], policy.shape[1])
     mixes = policy.astype(np.float32), taken.astype(np.float32)
     profiles = [profile for name in data.state if (profile := _profile(data, name, decided, *mixes))]
-    return {
-        "actions": [str(label) for label in scorer.target.actions],
-        "policy": policy.mean(axis=0).tolist(),
-        "usual_care": taken.mean(axis=0).tolist(),
-        "changed": float(_distance(policy, scorer.nuisance.treatment[decided]) @ ~defers / len(defers)),
-        "deferred": float(defers.mean()),
-        "firm": float(np.mean((policy.max(axis=1) == 1) & ~defers)),
-        "profiles": sorted(profiles, key=lambda profile: -profile["gap"])[:_PROFILES],
-    }
+    return Differences(
+        actions=[str(label) for label in scorer.target.actions],
+        policy=policy.mean(axis=0).tolist(),
+        usual_care=taken.mean(axis=0).tolist(),
+        changed=float(_distance(policy, scorer.nuisance.treatment[decided]) @ ~defers / len(defers)),
+        deferred=float(defers.mean()),
+        firm=float(np.mean((policy.max(axis=1) == 1) & ~defers)),
+        profiles=sorted(profiles, key=lambda profile: -profile.gap)[:_PROFILES],
+    )
 
 
 def _distance(one: Floats, other: Floats) -> Floats:
@@ -145,7 +233,7 @@ def _groups(data: Trajectories, name: str) -> tuple[Integers, list[str]]:
     return np.where(np.isnan(values), len(names), np.searchsorted(edges.astype("f"), values)), [*names, "missing"]
 
 
-def _profile(data: Trajectories, name: str, rows: Flags, policy: Floats, taken: Floats) -> dict[str, Any] | None:
+def _profile(data: Trajectories, name: str, rows: Flags, policy: Floats, taken: Floats) -> Profile | None:
     group, names = _groups(data, name)
     group = group[rows]
     if len(shown := np.flatnonzero(patients_by(group, data.row_patient[rows]) >= FEWEST_PATIENTS)) < 2:
@@ -155,11 +243,5 @@ def _profile(data: Trajectories, name: str, rows: Flags, policy: Floats, taken: 
     ours, theirs = (members @ mix / sizes[:, None] for mix in (policy, taken))
     shift = ours - theirs
     gap = np.average(_distance(shift, np.average(shift, axis=0, weights=sizes)), weights=sizes)
-    return {
-        "column": name,
-        "groups": [names[code] for code in shown],
-        "ordered": data.state[name].dtype.kind == "f",
-        "policy": ours.tolist(),
-        "usual_care": theirs.tolist(),
-        "gap": float(gap),
-    }
+    ordered = data.state[name].dtype.kind == "f"
+    return Profile(name, [names[code] for code in shown], ordered, ours.tolist(), theirs.tolist(), float(gap))

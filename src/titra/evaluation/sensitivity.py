@@ -16,7 +16,14 @@ LARGEST_GAMMA = 100.0
 
 
 class Sensitivity(NamedTuple):
-    """The gamma at which the estimate of the gain, and the nearer end of its interval, would reach zero."""
+    """By what factor a hidden confounder would have to change the odds of an action to erase the gain.
+
+    Attributes
+    ----------
+    estimate, interval : float
+        The factors at which the gain's estimate, and the nearer end of its interval, would reach zero. A factor near
+        1 means that very little would do it. The search stops at 100.
+    """
 
     estimate: float
     interval: float

@@ -1,18 +1,41 @@
 """A policy as a decision tree of depth three or less, which is then evaluated as a policy of its own."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
 from titra.arrays import Flags, Floats
 from titra.data.actions import one_hot, positions
 from titra.data.trajectories import Trajectories
-from titra.evaluation.scoring import Scorer, verdict
+from titra.evaluation.intervals import Interval
+from titra.evaluation.scoring import Scorer, Verdict, verdict
 from titra.evaluation.small_tree import ROWS_TO_IMITATE, Node, columns_in_words, described, imitate
 from titra.evaluation.target import Asker, Target
 from titra.learn.policies.policy import Policy
 from titra.learn.rules.deferring import Decisions
+
+
+class ShortRule(TypedDict):
+    """A decision tree of depth three or less that imitates the policy. It is a dictionary with these keys.
+
+    Attributes
+    ----------
+    tree : dict
+        A node has `branches`, each with the condition `when` it is taken. A leaf has an `action`, which is None for
+        deferring, its `share` of the rows, and its `agreement` with the policy.
+    require : str or None
+        The requirement that it keeps to.
+    verdict, value, gain, reason
+        As for a `Result`, of the tree as a policy of its own.
+    """
+
+    tree: dict[str, Any]
+    require: str | None
+    verdict: Verdict
+    value: Interval | None
+    gain: Interval | None
+    reason: str | None
 
 
 def _choices(probabilities: Floats, defers: Flags) -> Floats:
@@ -55,12 +78,12 @@ def _as_tree(data: Trajectories, target: Target, policy: Policy | None, seed: in
     return described(root, x, np.ones(len(data), bool), features, target.actions), following
 
 
-def short_rule(scorer: Scorer, policy: Policy | None, seed: int) -> dict[str, Any]:
+def short_rule(scorer: Scorer, policy: Policy | None, seed: int) -> ShortRule:
     """The tree that imitates the policy, and its score.
 
     In a study the tree shown imitates the saved `policy`, and the score is that of the trees of the folds' policies.
     """
     tree, following = _as_tree(scorer.data, scorer.target, policy, seed)
-    score = scorer.roughly(following).result
+    value, gain, reason = scorer.roughly(following).result
     required = policy.requirement.text if policy and policy.requirement else None
-    return {"tree": tree, "require": required, "verdict": verdict(score.gain)} | score._asdict()
+    return ShortRule(tree=tree, require=required, verdict=verdict(gain), value=value, gain=gain, reason=reason)

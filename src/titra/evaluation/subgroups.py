@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,8 @@ from titra.data.names import listing, name_key
 from titra.data.trajectories import Trajectories
 from titra.errors import SettingError
 from titra.evaluation.cuts import AT_MOST, rounded, written
-from titra.evaluation.scoring import Score, Scorer, verdict
+from titra.evaluation.intervals import Interval
+from titra.evaluation.scoring import Score, Scorer, Verdict, verdict
 from titra.parallel import parallel_map, side_by_side
 from titra.progress import stage
 
@@ -25,6 +26,29 @@ class Group(NamedTuple):
     column: str
     label: str
     episodes: Flags
+
+
+class Subgroup(TypedDict):
+    """A policy's estimates within one group of patients. It is a dictionary with these keys.
+
+    Attributes
+    ----------
+    column, group : str
+        The state column, and the group's label.
+    patients : int
+        How many it holds.
+    verdict, value, usual_care, gain, reason
+        As for a `Result`.
+    """
+
+    column: str
+    group: str
+    patients: int
+    usual_care: Interval | None
+    value: Interval | None
+    gain: Interval | None
+    reason: str | None
+    verdict: Verdict
 
 
 def groups_of(data: Trajectories, wanted: str | Sequence[str]) -> list[Group]:
@@ -93,11 +117,11 @@ def _without_small(members: dict[str, Flags], data: Trajectories) -> dict[str, F
     return large
 
 
-def subgroup_scores(scorer: Scorer, groups: Sequence[Group]) -> list[dict[str, Any]]:
+def subgroup_scores(scorer: Scorer, groups: Sequence[Group]) -> list[Subgroup]:
     """A whole evaluation within each group. One model for all would smooth the groups' differences away."""
     data, discount = scorer.data, scorer.nuisance.discount
 
-    def score(group: Group) -> dict[str, Any]:
+    def score(group: Group) -> Subgroup:
         own = data.select(group.episodes)
         if discount == 1 and not own.ended.any():
             found, usual_care = Score(None, None, "Every episode of this group is censored."), None
@@ -108,8 +132,16 @@ def subgroup_scores(scorer: Scorer, groups: Sequence[Group]) -> list[dict[str, A
             found = scorer.result if scorer.usual.hidden_drivers else within.result
             usual_care = within.usual.interval
         advance()
-        about = {"column": group.column, "group": group.label, "patients": own.patients, "usual_care": usual_care}
-        return about | found._asdict() | {"verdict": verdict(found.gain)}
+        return Subgroup(
+            column=group.column,
+            group=group.label,
+            patients=own.patients,
+            usual_care=usual_care,
+            value=found.value,
+            gain=found.gain,
+            reason=found.reason,
+            verdict=verdict(found.gain),
+        )
 
     with stage("Scoring the subgroups", len(groups)) as advance:
         return parallel_map(score, groups, side_by_side(data.working_memory // 2))

@@ -253,7 +253,7 @@ def _some_patients(data: Trajectories, most_rows: int, seed: int) -> Trajectorie
 
 
 def _headline(core: Result, policy: Policy) -> dict[str, Any]:
-    flags = {name: core.diagnostics[name] for name in ("hidden_drivers", "habits")}
+    flags = {"hidden_drivers": core.diagnostics.hidden_drivers, "habits": core.diagnostics.habits}
     return {name: getattr(core, name) for name in _HEADLINE} | flags | {"follows_usual_care": policy.follows_usual_care}
 
 

@@ -7,7 +7,6 @@ from typing import TypeAlias
 import numpy as np
 
 from titra.arrays import Floats, Integers
-from titra.data.actions import positions
 from titra.icu.design import Design
 from titra.icu.propofol import ACTIONS, LEVELS, joint, level_of
 from titra.icu.simulator import DOSES, FIRST_DAY, LONGEST, TICK, Luck, Patients, advance, usual_care, write_chart
@@ -33,15 +32,11 @@ def obstacle(design: Design) -> str | None:
 
 def advice_of(policy: Policy) -> Advice:
     names = [column.name for column in policy.encoder.columns if column.width]
-    layout = np.eye(len(ACTIONS))[positions(policy.actions, ACTIONS)]
-    ward, places = Ward(policy), policy.places([*ACTIONS, None])
+    ward = Ward(policy, ACTIONS)
 
     def advise(state: Mapping[str, Floats], number: Integers, previous: Integers) -> Floats:
         x = np.array([state.get(name, np.nan * state["age"]) for name in names], np.float32).T
-        chances, defers = ward.decisions(
-            number, np.ascontiguousarray(x), np.ones((len(x), len(layout)), bool), places[previous]
-        )
-        return (chances * ~defers[:, None]) @ layout
+        return ward.advise(number, np.ascontiguousarray(x), np.ones((len(x), len(policy.actions)), bool), previous)
 
     return advise
 

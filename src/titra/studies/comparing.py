@@ -28,7 +28,7 @@ from titra.protocols.chart import Chart
 from titra.protocols.listing import families, in_words, listed
 from titra.protocols.rules import Rule
 from titra.report.wording import outcome_of
-from titra.studies.comparison import Comparison
+from titra.studies.comparison import Comparison, ProtocolDiagnostics
 from titra.studies.result import context_of
 
 # Of each continuous dose, when there is one or several. They only let the values bend, and hold no dose to a level.
@@ -113,7 +113,7 @@ class _Findings(NamedTuple):
 
     main: Judged
     further: dict[str, Judged]
-    diagnostics: dict[str, Any]
+    diagnostics: ProtocolDiagnostics
 
     @classmethod
     def of(cls, rule: Rule | Policy, further: Further, idle: Target, cohort: Cohort) -> "_Findings":
@@ -127,21 +127,21 @@ class _Findings(NamedTuple):
                 further = Further(usual := UsualCare.of(data, target, nuisance.discount, usual.method))
         scorer = Scorer(usual, target)
         main = Judged.of(scorer)
-        diagnostics = {
-            "effective_sample_size": scorer.effective_patients(scorer.leader),
-            "memory": scorer.applied.weights[scorer.leader].memory,
-            "estimator": scorer.leader,
-            "beyond_follow_up": scorer.applied.visits.beyond,
-            "not_markov": scorer.leader == FITTED and (usual.hidden_prognosis or scorer.delayed or scorer.disputed),
-            "modifies": target.overall is not None or target.amounts is not None or bool(target.defers.any()),
-            "untried": without_precedent(scorer),
-            "missing": rule.turns_on_missing() if isinstance(rule, Rule) else [],
-            "departures": departures(scorer),
-            "balance": cohort.balance(scorer),
-            "grid": grid(scorer.data, target),
-            "sensitivity": sensitivity(scorer),
-            "curve": further.curve(scorer),
-        }
+        diagnostics = ProtocolDiagnostics(
+            effective_sample_size=scorer.effective_patients(scorer.leader),
+            memory=scorer.applied.weights[scorer.leader].memory,
+            estimator=scorer.leader,
+            beyond_follow_up=scorer.applied.visits.beyond,
+            not_markov=scorer.leader == FITTED and (usual.hidden_prognosis or scorer.delayed or scorer.disputed),
+            modifies=target.overall is not None or target.amounts is not None or bool(target.defers.any()),
+            untried=without_precedent(scorer),
+            missing=rule.turns_on_missing() if isinstance(rule, Rule) else [],
+            departures=departures(scorer),
+            balance=cohort.balance(scorer),
+            grid=grid(scorer.data, target),
+            sensitivity=sensitivity(scorer),
+            curve=further.curve(scorer),
+        )
         return cls(main, {name: Judged.of(scorer.on(it)) for name, it in further.outcomes.items()}, diagnostics)
 
 

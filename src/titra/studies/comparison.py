@@ -3,18 +3,68 @@
 import os
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from titra.atomic import write_files
 from titra.display import card
+from titra.evaluation.cohort import Balance
 from titra.evaluation.contrasts import Contrast, Scored, SideBySide
+from titra.evaluation.departures import Departure, Untried
+from titra.evaluation.further import Curve
 from titra.evaluation.intervals import Interval
+from titra.evaluation.sensitivity import Sensitivity
 from titra.report import tables
 from titra.report.gallery import Gallery, HasFigures, gallery
 from titra.report.sentences import comparison_sentences
 from titra.studies.result import plain, study_files
+
+
+class ProtocolDiagnostics(NamedTuple):
+    """The checks behind one protocol's verdict, and the data behind its figures.
+
+    Attributes
+    ----------
+    effective_sample_size : float
+        The number of patients that the estimate is worth, given its weights.
+    memory, beyond_follow_up : float
+        As in `Diagnostics`.
+    estimator : str
+        The name of the estimator that gave the verdict.
+    not_markov : bool
+        Whether rows were assumed to be Markov, and the table shows that they are not.
+    modifies : bool
+        Whether the protocol goes by what the clinician would have given.
+    untried : Untried
+        Where it has next to no precedent.
+    missing : list of dict
+        Each `column` that it reads, with the `share` of its decisions that turn on a missing value there.
+    departures : list of Departure
+        Where it parts from usual care.
+    balance : list of Balance
+        How alike the weights make the rows.
+    grid : list of lists or None
+        With two treatments, the share of the decisions at each pair of their levels.
+    sensitivity : Sensitivity or None
+        How much hidden confounding would erase its gain.
+    curve : Curve or None
+        With an event, the risk by each time.
+    """
+
+    effective_sample_size: float
+    memory: float
+    estimator: str
+    beyond_follow_up: float
+    not_markov: bool
+    modifies: bool
+    untried: Untried
+    missing: list[dict[str, Any]]
+    departures: list[Departure]
+    balance: list[Balance]
+    grid: list[list[float]] | None
+    sensitivity: Sensitivity | None
+    curve: Curve | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,19 +77,16 @@ class Comparison(HasFigures):
         A plain sentence for each protocol.
     usual_care : Interval
         The value of the care that was given.
-    protocols : dict
-        By name, each protocol's `verdict`, `value`, `gain` over usual care and, for a risk, `ratio` to usual care.
-        `pointwise` is the gain had this been the only comparison, and `reason` says why a verdict is `unsupported`.
-    contrasts : list
-        For each pair, the `protocol`, the one that it is set `against`, and their `verdict`, `difference` and `ratio`.
+    protocols : dict of str to titra.results.Scored
+        Each protocol's `verdict`, `value` and `gain` over usual care.
+    contrasts : list of titra.results.Contrast
+        Each pair's `verdict` and `difference`.
     level : float
         The confidence level of each gain, difference and ratio, at which all of them hold together in 95%.
-    outcomes : dict
-        By column, each further outcome's `usual_care`, `protocols`, `contrasts` and `level`. Its verdicts say `higher`
-        and `lower` in place of `better` and `worse`.
-    diagnostics : dict
-        By protocol, its `effective_sample_size`, `untried` decisions, `balance`, `departures` from usual care,
-        `sensitivity` to hidden confounding and risk `curve`.
+    outcomes : dict of str to titra.results.SideBySide
+        The same for each further outcome, by its column.
+    diagnostics : dict of str to titra.results.ProtocolDiagnostics
+        The checks on each protocol.
     context : dict
         The `outcome`, the `cohort`, the audit of the `data`, the `checks` on the table and the settings.
     figures : list of str
@@ -51,7 +98,7 @@ class Comparison(HasFigures):
     contrasts: list[Contrast]
     level: float
     outcomes: dict[str, SideBySide]
-    diagnostics: dict[str, dict[str, Any]]
+    diagnostics: dict[str, ProtocolDiagnostics]
     context: dict[str, Any]
 
     def __repr__(self) -> str:

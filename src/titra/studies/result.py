@@ -65,28 +65,26 @@ class Result(Evaluation, ShowsVerdict, HasFigures):
         The discount of the values.
     estimator : str
         The name of the estimator that gave the verdict.
-    estimators : dict
-        By name, each estimator's `value`, `gain` and `reason`.
-    checks : dict
+    estimators : dict of str to titra.results.Score
+        Each estimator's answer.
+    checks : dict of str to titra.results.Score
         The same for a clone of usual care, whose gains should be zero.
-    baselines : dict
-        The same for a clone, random actions and each constant action, with the policy's `lead` over it.
-    sensitivity : named tuple or None
-        How far a hidden confounder would have to change the odds of an action to erase the gain's `estimate`, and the
-        nearer end of its `interval`.
-    subgroups : list of dict
-        Each group's `column`, `group`, `patients`, `verdict`, `value`, `usual_care` and `gain`.
-    short_rule : dict
-        A small decision `tree` that imitates the policy, with its own `verdict`, `value` and `gain`.
-    outcomes : dict
-        By column, each further outcome's `verdict`, `value`, `usual_care` and `gain`.
-    curves : dict or None
-        With an event, its risk by each time under `usual_care` and under the `policy`.
+    baselines : dict of str to titra.results.Baseline
+        The scores of a clone, of random actions and of each constant action.
+    sensitivity : titra.results.Sensitivity or None
+        How much hidden confounding would erase the gain.
+    subgroups : list of titra.results.Subgroup
+        The estimates within each group.
+    short_rule : titra.results.ShortRule
+        A small decision tree that imitates the policy, with its own verdict.
+    outcomes : dict of str to titra.results.Outcome
+        Each further outcome, by its column.
+    curves : dict of str to titra.results.Curve, or None
+        With an event, its risk by each time under "usual_care" and under the "policy".
     effective_sample_size : float
         The number of patients that the estimate is worth, given its weights.
-    diagnostics : dict
-        The data behind the figures, and the checks on the table: `hidden_drivers`, `habits`, `censored_by_treatment`,
-        `hidden_prognosis`, `delayed_effects` and `estimators_disagree`.
+    diagnostics : titra.results.Diagnostics
+        The checks on the table, and the data behind the figures.
     context : dict
         The audit of the `data`, the `learner`'s settings, a `study`'s candidates, the `seed` and the `versions`.
     figures : list of str
@@ -103,11 +101,11 @@ class Result(Evaluation, ShowsVerdict, HasFigures):
     @property
     def summary(self) -> str:
         """The verdict in a plain sentence."""
-        if self.diagnostics["patients"] < FEWEST_PATIENTS:
+        if self.diagnostics.patients < FEWEST_PATIENTS:
             return str(self.reason)
-        if self.gain and self.diagnostics["differences"]["deferred"] == 1 and self.diagnostics["always_defers"]:
+        if self.gain and self.diagnostics.differences.deferred == 1 and self.diagnostics.always_defers:
             return deferral_sentence(self.usual_care)
-        against, outcome = comparator(self.diagnostics["treated_by_chance"]), self.context["outcome"]
+        against, outcome = comparator(self.diagnostics.treated_by_chance), self.context["outcome"]
         if not (outcome["event"] and self.value and self.gain):
             return verdict_sentence(self.verdict, self.value, self.usual_care, self.gain, self.reason, against)
         value, usual_care = (figure(it._asdict(), risk=True) for it in (self.value, self.usual_care))
@@ -123,7 +121,7 @@ class Result(Evaluation, ShowsVerdict, HasFigures):
             Aggregates only. With fewer than ten patients, the estimates are left out.
         """
         evaluation = {field.name: getattr(self, field.name) for field in fields(Evaluation)}
-        if self.diagnostics["patients"] < FEWEST_PATIENTS:
+        if self.diagnostics.patients < FEWEST_PATIENTS:
             shown = {name: evaluation[name] for name in ("verdict", "reason", "discount", "estimator")}
             evaluation = dict.fromkeys(evaluation) | shown
         return plain({"verdict": self.verdict, "summary": self.summary} | evaluation | self.context)

@@ -1,8 +1,7 @@
 """A fitted policy, and the advice that it gives."""
 
 import os
-import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,18 +13,15 @@ import pandas as pd
 from titra.arrays import Array, Flags, Floats, Integers
 from titra.atomic import write_files
 from titra.data import cells
-from titra.data.actions import allowed_matrix, one_hot, positions, read_allowed
-from titra.data.earlier import earlier_actions
-from titra.data.files import load_table
+from titra.data.actions import one_hot, positions
 from titra.data.names import Label, listing
-from titra.data.ordering import Order, put_in_order, steps
-from titra.data.rows import RowReader, array_names, layout_and_values, named_columns
-from titra.data.table import Table
+from titra.data.ordering import steps
+from titra.data.rows import RowReader, array_names, layout_and_values
 from titra.display import card
-from titra.errors import DataWarning, SettingError, TableError, require_whole
+from titra.errors import SettingError, TableError, require_whole
+from titra.learn.policies import asking
 from titra.learn.policies.episode import Episode
 from titra.learn.policies.parts import Parts
-from titra.learn.policies.scope import allowed_shifts
 from titra.learn.policies.storage import read_parts, to_bytes
 from titra.learn.rules.behaviour import BehaviourModel
 from titra.learn.rules.deferring import Decisions, Deferring, decisions_of, hold
@@ -199,20 +195,6 @@ class Policy(Parts):
             for it, at in zip(self.regimen.parts, self.regimen.levels_of([action])[0], strict=True)
         }
 
-    def checked_steps(
-        self, x: Floats, time: Floats, offsets: Integers, source: str, allow_shift: str | Sequence[str], *, whole: bool
-    ) -> Integers:
-        """Each encoded row's step. Raises if a column has shifted, or episodes that must be `whole` start late."""
-        allowed = allowed_shifts(allow_shift, [*self.columns, "time"])
-        if self.scope:
-            # As when a simulator asks about one step at a time.
-            start, end = (self.schedule.times[0], self.schedule.end) if self.schedule else (0, 0)
-            late = len(x) == len(offsets) - 1 and start < min(end, np.median(time))
-            self.scope.require(x, offsets, source, allowed, late=bool(late))
-        if not self.schedule or "time" in allowed or not (self.encoder.step or self.needs_previous):
-            return steps(offsets)
-        return self.schedule.steps(time, offsets, source, staged=self.encoder.step, whole=whole or self.needs_previous)
-
     def decide(self, x: Floats, allowed: Flags) -> Floats:
         """The probabilities of those decisions."""
         return self.decisions(x, allowed).probabilities
@@ -260,8 +242,9 @@ class Policy(Parts):
             - `decided` is 0 where an earlier decision is held.
             - With doses or several treatments, a column for each says what `action` gives of it.
         """
-        source, order, x, allowed, previous, recalled = self._read(table, episode, time, action, bins, allow_shift)
-        step, outside = steps(order.offsets), self._outside(x, source.source, stacklevel=3)
+        request = asking.read_request(self, table, episode, time, action, bins, allow_shift)
+        source, order, x, allowed, previous, recalled = request
+        step, outside = steps(order.offsets), asking.rows_outside(self, x, source.source, stacklevel=3)
         probabilities, defers = fresh = self.decisions(x, allowed, previous, recalled)
         proposed = ~defers
         decided = hold(fresh, allowed, step % self.hold)
@@ -310,34 +293,8 @@ class Policy(Parts):
         numpy.ndarray
             Rows by features, in the order of `recommend`'s advice. It has no columns unless the policy `needs_history`.
         """
-        read = self._read(table, episode, time, action, bins, allow_shift)
+        read = asking.read_request(self, table, episode, time, action, bins, allow_shift)
         return (read.x[:, :0] if read.recalled is None else read.recalled).astype(float)
-
-    def _read(
-        self,
-        table: Any,
-        episode: str,
-        time: str,
-        action: str,
-        bins: Sequence[float] | None,
-        allow_shift: str | Sequence[str],
-    ) -> "_Read":
-        texts = [episode, time, *(column.name for column in self.encoder.columns if column.levels is not None)]
-        texts += [it.name for it in self.regimen.parts if it.edges is None] if self.regimen else []
-        source = load_table(table, episode, texts=texts + [action] * (self.needs_previous and bins is None))
-        order = put_in_order(source, episode, time)
-        x, allowed = self._states(source, order.rows, step := steps(order.offsets), stacklevel=5)
-        staged = self.checked_steps(x, order.time, order.offsets, source.source, allow_shift, whole=self.hold > 1)
-        if self.encoder.step:
-            x[:, -1] = staged
-        if not self.needs_previous:
-            return _Read(source, order, x, allowed, None, None)
-        remedy = "This policy goes by earlier treatment. Give each episode's earlier rows, with their actions."
-        name = source.require(self.regimen.names[0] if self.regimen else action, remedy) if step.any() else action
-        previous = earlier_actions(source, name, self.regimen or bins, order.rows, step, self.actions)
-        return _Read(
-            source, order, x, allowed, previous, self.memory.recall(x, previous, step) if self.memory else None
-        )
 
     def start_episode(self) -> Episode:
         """Begin to advise on one patient, row after row.
@@ -412,7 +369,7 @@ class Policy(Parts):
             reader = self._readers[key] = RowReader(self.encoder, self.actions, names)
         x, possible = reader.read(values, step)
         if allowed is None:
-            self._warn_of_absent_flags(reader.flags, "The state", stacklevel=4)
+            asking.warn_of_absent_flags(self, reader.flags, "The state", stacklevel=4)
         elif (allowed := np.asarray(allowed)).dtype == bool and allowed.shape == (len(self.actions),):
             possible &= allowed
         else:
@@ -429,7 +386,7 @@ class Policy(Parts):
         if decided := due or not possible[0, held := self._held(previous, step)]:
             (chances,), (defers,) = self.decisions(x, possible, before, recalled)
             if defers:
-                self._outside(x, "The state", stacklevel=4)
+                asking.rows_outside(self, x, "The state", stacklevel=4)
         else:
             chances, defers = (np.arange(len(self.actions)) == held).astype(float), False
         action = None if defers else self.actions[chances.argmax()]
@@ -455,19 +412,9 @@ class Policy(Parts):
         if self.memory:
             raise SettingError(_NEEDS_HISTORY)
         self._require_step(step)
-        columns = named_columns(observations)
-        if not isinstance(observations, Mapping | pd.DataFrame):
-            columns = dict(zip(array_names(self.encoder, len(columns)), columns.values(), strict=True))
-        # The last column keeps a row whose values are all missing.
-        source = Table.tidy("the observations", pd.DataFrame(columns | {"row is given": True}), first_row=0)
-        rows, step = np.arange(len(source.cells)), np.asarray(0 if step is None else step)
-        if step.dtype.kind not in "iu" or step.shape not in ((), rows.shape):
-            raise SettingError(f"step must be one whole number, or one for each of the {len(rows):,} observations.")
-        if previous is not None and np.shape(previous) != rows.shape:
-            raise SettingError(f"previous must hold an action or None for each of the {len(rows):,} observations.")
-        x, allowed = self._states(source, rows, np.broadcast_to(step, rows.shape))
+        x, allowed = asking.read_observations(self, observations, step, previous)
         before = None if previous is None else self.places(previous)
-        self._outside(x, "The observations", stacklevel=3)
+        asking.rows_outside(self, x, "The observations", stacklevel=3)
         if self.requirement and (stuck := self.requirement.within(x, allowed).stuck).any():
             raise TableError(f"No action meets the requirement for observation {stuck.argmax()}. Use `recommend`.")
         return self._most_probable(self.decisions(x, allowed, before).probabilities).to_numpy()
@@ -479,34 +426,6 @@ class Policy(Parts):
     @cached_property
     def _readers(self) -> dict[tuple[Any, ...] | int, RowReader]:
         return {}
-
-    def _states(self, source: Table, rows: Integers, step: Integers, stacklevel: int = 4) -> tuple[Floats, Flags]:
-        state = {}
-        for column in self.encoder.columns:
-            name = source.require(column.name, "The policy needs it. Leave its cells empty where unknown.")
-            state[name] = cells.state_column(source, name, as_categories=column.levels is not None)
-        x = self.encoder.encode(pd.DataFrame(state, range(len(step))).take(rows), step, source.source)
-        columns = read_allowed(source, rows)
-        allowed = allowed_matrix(columns, self.actions, len(x))
-        if (stuck := ~allowed.any(axis=1)).any():
-            row = source.row_numbers[rows[stuck.argmax()]]
-            raise TableError(f"{source.source}, row {row}: no action of the policy is allowed. Allow at least one.")
-        self._warn_of_absent_flags(positions(columns, self.actions), source.source, stacklevel)
-        return x, allowed
-
-    def _outside(self, x: Floats, source: str, stacklevel: int) -> Flags:
-        rows = self.scope.outside(x) if self.scope else np.zeros(len(x), bool)
-        if self.scope and rows.any():
-            names = listing(list(self.scope.rows_outside(x[rows])))
-            where = f"{source}, {rows.sum():,} of {len(x):,} rows" if len(x) > 1 else source
-            message = f"{where}: the policy learned from no such value of {names}, so it defers. Check the units."
-            warnings.warn(message, DataWarning, stacklevel)
-        return rows
-
-    def _warn_of_absent_flags(self, flagged: Iterable[int], source: str, stacklevel: int) -> None:
-        if absent := sorted(set(self.restricted).difference(flagged)):
-            names = listing([f"allowed_{self.actions[code]}" for code in absent])
-            warnings.warn(f"{source} has no {names}, so nothing is ruled out there.", DataWarning, stacklevel)
 
     def _require_step(self, step: object) -> None:
         if step is None and self.encoder.step:
@@ -532,17 +451,6 @@ class Policy(Parts):
             By custom it ends in .titra. An existing file is replaced only if it is a policy too.
         """
         write_files({Path(path): to_bytes(self)})
-
-
-class _Read(NamedTuple):
-    """A table that asks for advice, and its ordered rows as `decisions` takes them."""
-
-    source: Table
-    order: Order
-    x: Floats
-    allowed: Flags
-    previous: Integers | None
-    recalled: Floats | None
 
 
 def load(path: str | os.PathLike[str]) -> Policy:

@@ -9,38 +9,45 @@ from titra.arrays import Flags, Floats, Integers
 from titra.data.actions import positions
 from titra.data.names import Label
 from titra.learn.policies.policy import Policy
-from titra.learn.rules.deferring import Decisions
 from titra.synthetic.episodes import PREVIOUS, Agent
 from titra.synthetic.simulator import allowed_in
 
 
 class Ward:
-    """Many simulated episodes under one policy, each at its own bed. An episode begins where `previous` is -1."""
+    """Many simulated episodes of a process with these `actions`, under one policy, and each at its own bed."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, actions: Sequence[Label]) -> None:
         self._policy, self._kept = policy, policy.memory.blank(0) if policy.memory else np.empty((0, 0))
+        self._layout = np.eye(len(actions))[positions(policy.actions, actions)]
+        self._places = policy.places([*actions, None])
 
-    def decisions(self, beds: Integers, x: Floats, allowed: Flags, previous: Integers) -> Decisions:
-        """Fresh decisions for the next encoded row at each of these beds."""
+    def advise(self, beds: Integers, x: Floats, allowed: Flags, previous: Integers) -> Floats:
+        """The chances of the process's actions for the next encoded row at each bed, or zeros to defer.
+
+        `previous` holds places among those actions, and an episode begins where it is -1.
+        """
+        previous = self._places[previous]
+        chances, defers = self._policy.decisions(x, allowed, previous, self._recall(beds, x, previous))
+        return (chances * ~defers[:, None]) @ self._layout
+
+    def _recall(self, beds: Integers, x: Floats, previous: Integers) -> Floats | None:
         if not (memory := self._policy.memory):
-            return self._policy.decisions(x, allowed, previous)
+            return None
         if (lacking := beds.max() + 1 - len(self._kept)) > 0:
             self._kept = np.vstack([self._kept, memory.blank(lacking)])
         recalled = memory.advance(kept := self._kept[beds] * (previous >= 0)[:, None], x, previous)
         self._kept[beds] = kept
-        return self._policy.decisions(x, allowed, previous, recalled)
+        return recalled
 
 
 def agent_of(policy: Policy, actions: Sequence[Label]) -> Agent:
     """For a process with these `actions`."""
-    ward, layout = Ward(policy), np.eye(len(actions))[positions(policy.actions, actions)]
-    places = policy.places([*actions, None])
+    ward = Ward(policy, actions)
 
     def advise(seen: pd.DataFrame) -> Floats:
         x = policy.encoder.encode(seen, seen["time"].to_numpy(), "the simulator")
-        previous = places[seen[PREVIOUS]] if policy.needs_previous else np.full(len(seen), -1)
+        previous = seen[PREVIOUS].to_numpy() if policy.needs_previous else np.full(len(seen), -1)
         beds = seen["episode"].to_numpy() if policy.memory else previous
-        chances, defers = ward.decisions(beds, x, allowed_in(seen, policy.actions), previous)
-        return (chances * ~defers[:, None]) @ layout
+        return ward.advise(beds, x, allowed_in(seen, policy.actions), previous)
 
     return Agent(advise, policy.hold, policy.needs_history)
