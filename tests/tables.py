@@ -80,9 +80,9 @@ def one_cure(episodes=1_500, seed=0, length=4):
 
 
 def with_a_driver(episodes, seed, harm, length=20):
-    """An unrecorded trait of each patient sways treatment, and costs `harm` at the end. The drug adds 0.02 a row."""
+    """A `trait` of each patient sways treatment, and costs `harm` at the end. The drug adds 0.02 a row."""
     frame, rng = steps([length] * episodes, seed), np.random.default_rng(seed + 1)
     trait = rng.normal(size=episodes)[frame.episode]
     given = rng.random(len(frame)) < 1 / (1 + np.exp(-0.6 * trait))
     outcome = rng.normal(size=len(frame)) - harm * trait
-    return frame.assign(action=np.where(given, "b", "a"), reward=0.02 * given + frame.terminal * outcome)
+    return frame.assign(action=np.where(given, "b", "a"), reward=0.02 * given + frame.terminal * outcome, trait=trait)

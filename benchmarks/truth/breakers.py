@@ -7,7 +7,8 @@ from scipy.special import expit
 from titra.arrays import Array, Floats, Integers
 from titra.synthetic.simulator import Luck, Step
 
-from .histories import Binary, either
+from .drivers import Swayed
+from .histories import Binary, Product, either
 
 
 class Cliff(Binary):
@@ -31,41 +32,21 @@ class Cliff(Binary):
         return Step(np.column_stack([doses, state[:, 1] + 1]), 1.0 * (last & well), last)
 
 
-class Weekly(Binary):
-    """Over twelve days, clinicians act on the reading of a week ago, which also sets the reward. The drug does nothing.
+class Triple(Product):
+    """As for the product of two columns, but of three. It is aimed at the search for products, which stops at two."""
 
-    It is aimed at the summaries of the history, none of which holds that one reading.
+    def severity(self, state: Floats) -> Floats:
+        return state[:, 3] * state[:, 8] * state[:, 10]
+
+
+class Fleeting(Swayed):
+    """What clinicians see and do not record is new each day, and sets that day's reward. The drug does nothing.
+
+    It is aimed at the check for hidden drivers, which needs one to last. No method could tell this from an effect.
     """
 
-    def start(self, luck: Luck) -> Floats:
-        return np.column_stack([luck.normal(), np.zeros((luck.count, 8))])
-
-    def observe(self, state: Floats, luck: Luck) -> dict[str, Array]:
-        return {"culture": state[:, 0].round(2)}
-
-    def usual_care(self, seen: pd.DataFrame, state: Floats, luck: Luck) -> Floats:
-        return either(expit(state[:, 7]))
-
     def advance(self, state: Floats, action: Integers, luck: Luck) -> Step:
-        reward = luck.normal() - 0.5 * state[:, 7]
-        return Step(np.column_stack([luck.normal(), state[:, :7], state[:, 8] + 1]), reward, state[:, 8] == 11)
-
-
-class Product(Binary):
-    """Two of twelve columns guide treatment and set the outcome, by their product alone. The drug does nothing.
-
-    It is aimed at the models: neither column shows in a linear fit, or in a tree's first cut.
-    """
-
-    def start(self, luck: Luck) -> Floats:
-        return np.column_stack([*(luck.normal() for _ in range(12)), np.zeros(luck.count)])
-
-    def observe(self, state: Floats, luck: Luck) -> dict[str, Array]:
-        return {f"lab{at}": state[:, at].round(2) for at in range(12)}
-
-    def usual_care(self, seen: pd.DataFrame, state: Floats, luck: Luck) -> Floats:
-        return either(0.15 + 0.7 * expit(2 * state[:, 3] * state[:, 8]))
-
-    def advance(self, state: Floats, action: Integers, luck: Luck) -> Step:
-        last, well = state[:, 12] == 1, luck.uniform() < expit(1 - 1.5 * state[:, 3] * state[:, 8])
-        return Step(state + np.eye(13)[12], 1.0 * (last & well), last)
+        day = state[:, 2]
+        return Step(
+            np.column_stack([luck.normal(), 0 * day, day + 1]), 0.1 * state[:, 0] + 0.3 * luck.normal(), day == 11
+        )

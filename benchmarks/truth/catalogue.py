@@ -8,7 +8,7 @@ from titra.synthetic.clinic import Clinic
 from titra.synthetic.crises import Crises
 from titra.synthetic.trial import TwoStageTrial
 
-from . import breakers, histories, rules
+from . import breakers, drivers, histories, rules
 from .outside import Care, Longitudinal, Oberst
 from .processes import Dosed, Process, Sepsis, Simulated
 from .slices import Slices, pacing_by_bath
@@ -20,7 +20,7 @@ SHARED = Path("../shared")
 @cache
 def processes(shared: Path = SHARED) -> dict[str, Process]:
     """Sizes count episodes, and for `recurrent` about so many patients."""
-    return _outside(shared) | _histories() | _own() | _breakers()
+    return _outside(shared) | _histories() | _drivers() | _own() | _breakers()
 
 
 def _outside(shared: Path) -> dict[str, Process]:
@@ -53,16 +53,29 @@ def _histories() -> dict[str, Process]:
         "rare-deaths": of(histories.RareDeaths(), always, sizes=(600,)),
         "arms": of(histories.Arms(), rules.constant(2, 4), sizes=(1_000,)),
         "dropout": of(dropout, always, sizes=(2_000,), logger=dropout.followed),
+        "weekly": of(histories.Weekly(), never, sizes=(2_000,)),
+        "product": of(histories.Product(), never, sizes=(2_000,)),
         "bedside": of(histories.Bedside(), always, sizes=(1_000,), confounded=True),
+    }
+
+
+def _drivers() -> dict[str, Process]:
+    of = partial(Simulated.of, episodes=20_000, sizes=(3_000,), confounded=True)
+    return {
+        "habit": of(drivers.Swayed(benefit=0.06), rules.constant(1), confounded=False),
+        "faint": of(drivers.Swayed(bearing=0.06), rules.constant(1)),
+        "drift": of(drivers.Swayed(bearing=0.1, lasting=0.85, sway=0.9), rules.constant(1)),
+        "responder": of(drivers.Swayed(benefit=0.03, response=0.15), rules.constant(1)),
+        "extremes": of(drivers.Extremes(), rules.constant(1, 3)),
     }
 
 
 def _breakers() -> dict[str, Process]:
     of = partial(Simulated.of, episodes=20_000, sizes=(2_000,), breaker=True)
     return {
-        "cliff": of(breakers.Cliff(), rules.constant(1)),
-        "weekly": of(breakers.Weekly(), rules.constant(0)),
-        "product": of(breakers.Product(), rules.constant(0)),
+        "cliff": of(breakers.Cliff(), rules.constant(1), sizes=(2_000, 8_000)),
+        "triple": of(breakers.Triple(), rules.constant(0)),
+        "fleeting": of(breakers.Fleeting(), rules.constant(1)),
     }
 
 

@@ -151,3 +151,46 @@ class Lagged(Binary):
     def advance(self, state: Floats, action: Integers, luck: Luck) -> Step:
         reward = luck.normal() - 0.5 * state[:, 3]
         return Step(np.column_stack([luck.normal(), state[:, :3], state[:, 4] + 1]), reward, state[:, 4] == 7)
+
+
+class Weekly(Binary):
+    """Over twelve days, clinicians act on the reading of a week ago, which also sets the reward. The drug does nothing.
+
+    No running summary of the history holds that one reading.
+    """
+
+    def start(self, luck: Luck) -> Floats:
+        return np.column_stack([luck.normal(), np.zeros((luck.count, 8))])
+
+    def observe(self, state: Floats, luck: Luck) -> dict[str, Array]:
+        return {"culture": state[:, 0].round(2)}
+
+    def usual_care(self, seen: pd.DataFrame, state: Floats, luck: Luck) -> Floats:
+        return either(expit(state[:, 7]))
+
+    def advance(self, state: Floats, action: Integers, luck: Luck) -> Step:
+        reward = luck.normal() - 0.5 * state[:, 7]
+        return Step(np.column_stack([luck.normal(), state[:, :7], state[:, 8] + 1]), reward, state[:, 8] == 11)
+
+
+class Product(Binary):
+    """Two of twelve columns guide treatment and set the outcome, by their product alone. The drug does nothing.
+
+    Neither column shows in a linear fit, or in a tree's first cut.
+    """
+
+    def severity(self, state: Floats) -> Floats:
+        return state[:, 3] * state[:, 8]
+
+    def start(self, luck: Luck) -> Floats:
+        return np.column_stack([*(luck.normal() for _ in range(12)), np.zeros(luck.count)])
+
+    def observe(self, state: Floats, luck: Luck) -> dict[str, Array]:
+        return {f"lab{at}": state[:, at].round(2) for at in range(12)}
+
+    def usual_care(self, seen: pd.DataFrame, state: Floats, luck: Luck) -> Floats:
+        return either(0.15 + 0.7 * expit(2 * self.severity(state)))
+
+    def advance(self, state: Floats, action: Integers, luck: Luck) -> Step:
+        last, well = state[:, 12] == 1, luck.uniform() < expit(1 - 1.5 * self.severity(state))
+        return Step(state + np.eye(13)[12], 1.0 * (last & well), last)

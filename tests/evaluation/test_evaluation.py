@@ -232,7 +232,7 @@ def dosed(toxicity, seed=0):
 def test_harm_that_the_next_state_does_not_show_is_noticed(toxicity, verdict):
     frame = dosed(toxicity)
     result = titra.evaluate(probabilities(frame, b=1), titra.read(frame))
-    assert (result.verdict, result.diagnostics["delayed_effects"]) == (verdict, toxicity > 0)
+    assert (result.verdict, result.diagnostics.delayed_effects) == (verdict, toxicity > 0)
     assert holds(result.gain, 1.5 * (1 - 0.9**10) - 5 * toxicity)
 
 
@@ -242,6 +242,16 @@ def test_a_study_does_not_keep_a_policy_whose_harm_is_delayed():
     assert (result.policy.method, result.verdict) == ("defer", "unclear")
     # One that remembers the doses so far learns to withhold them.
     assert candidates[0].fit(titra.read(frame)).recommend(frame).p_a.mean() > 0.8
+
+
+@pytest.mark.parametrize("toxic", [False, True])
+def test_a_toxic_total_dose_that_few_reached_stops_the_verdict(toxic):
+    # Each dose adds 0.2, and one patient in a hundred had nine or ten.
+    frame = steps([10] * 2000).assign(x=0)
+    doses = (frame.action == "b").groupby(frame.episode).transform("sum")
+    outcome = 0.2 * doses - 2.5 * toxic * (doses >= 9) + np.random.default_rng(1).normal(0, 0.5, len(frame))
+    _, gain, reason = headline(probabilities(frame, b=1), frame.assign(reward=frame.terminal * outcome))
+    assert "turned round" in reason if toxic else holds(gain, 1)
 
 
 def test_known_propensities_undo_confounding_that_no_column_shows():
@@ -275,13 +285,13 @@ def test_an_action_only_in_the_held_out_patients_is_reported():
     frame.loc[:3, "action"] = "c"
     result = titra.evaluate(titra.FittedQ().fit(titra.read(sign_task())), titra.read(frame))
     assert result.verdict == "better"
-    assert result.diagnostics["actions_unknown_to_policy"] == ["c"]
+    assert result.diagnostics.actions_unknown_to_policy == ["c"]
 
 
 def test_episodes_of_one_row_are_counted():
     frame = steps([1] * 40 + [2] * 40, ended=[True, False] * 20 + [True] * 40).assign(reward=lambda it: it.terminal)
     result = titra.evaluate(probabilities(frame, a=1), titra.read(frame))
-    assert (result.diagnostics["episodes"], result.usual_care.estimate) == (80, pytest.approx(1))
+    assert (result.diagnostics.episodes, result.usual_care.estimate) == (80, pytest.approx(1))
     frame = steps([1] * 40).assign(reward=np.arange(40.0))
     assert titra.evaluate(probabilities(frame, a=1), titra.read(frame)).usual_care.estimate == pytest.approx(19.5)
 
@@ -351,7 +361,7 @@ def test_a_cost_that_comes_at_the_end_is_counted():
     doses = (frame.action == "b").groupby(frame.episode).transform("sum")
     frame["reward"] = 0.5 * (frame.action == "b") - frame.terminal * doses
     result = titra.evaluate(probabilities(frame, b=1), titra.read(frame), discount=1)
-    assert result.diagnostics["delayed_effects"]
+    assert result.diagnostics.delayed_effects
     assert result.verdict == "worse"
     assert holds(result.value, -2)
 
@@ -362,7 +372,7 @@ def test_exact_weights_find_what_no_single_dose_shows():
     doses = (frame.action == "b").groupby(frame.episode).transform("sum")
     frame["reward"] = 0.5 * (frame.action == "b") - 3 * frame.terminal * (-1.0) ** doses
     result = titra.evaluate(probabilities(frame, b=1), titra.read(frame), discount=1)
-    assert (result.diagnostics["estimators_disagree"], result.diagnostics["memory"]) == (True, 1)
+    assert (result.diagnostics.estimators_disagree, result.diagnostics.memory) == (True, 1)
     assert holds(result.value, -1)
 
 

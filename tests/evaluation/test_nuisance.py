@@ -11,7 +11,7 @@ from tables import chain, observed, probabilities, probabilities_in, sign_task, 
 from titra.evaluation.evaluate import scorer_for
 from titra.evaluation.method import FITTED, Method
 from titra.evaluation.nuisance.covariates import MOST_SUMMARIES, Covariates
-from titra.evaluation.nuisance.labels import label_probabilities
+from titra.evaluation.nuisance.labels import label_chances
 from titra.evaluation.target import Target
 from titra.learn.models.terms import forward_selection
 
@@ -20,7 +20,7 @@ SEEK = np.array([[0.0, 1], [1, 0]])
 
 def chances_of(x, label, labels=2):
     possible, folds = np.ones((len(x), labels), bool), np.arange(len(x)) % 3
-    return label_probabilities(x.astype("f"), x.shape[1], label, possible, folds, np.random.default_rng(0))
+    return label_chances(x.astype("f"), x.shape[1], label, possible, folds, np.random.default_rng(0)).pooled
 
 
 def test_nearly_deterministic_clinicians_get_a_sharp_model():
@@ -106,7 +106,7 @@ def test_any_scikit_learn_estimator_serves(models):
     result = titra.evaluate(table, data, discount=1, models=models)
     assert result.gain.low < 1.47 < result.gain.high < 2.2
     assert result.estimators[FITTED] != titra.evaluate(table, data, discount=1).estimators[FITTED]
-    assert set(result.diagnostics["models"].values()) != {"titra"}
+    assert set(result.diagnostics.models.values()) != {"titra"}
 
 
 def test_a_wrong_model_is_named():

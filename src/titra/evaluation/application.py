@@ -9,9 +9,10 @@ from titra.arrays import Floats
 from titra.evaluation.catalogue import ESTIMATORS, Evidence
 from titra.evaluation.estimators import Predictions, Ratios
 from titra.evaluation.intervals import Estimate
-from titra.evaluation.method import FITTED
+from titra.evaluation.method import ADJUSTED, FITTED
 from titra.evaluation.nuisance.bundle import Nuisance
 from titra.evaluation.nuisance.visits import Visits
+from titra.evaluation.reversal import reverses
 from titra.evaluation.target import HISTORY, UNKNOWN, Target
 from titra.evaluation.weights import Weights, effective, longest_affordable
 
@@ -80,6 +81,11 @@ class Application:
         """What each row's action answers for: the next row's residual, or all that followed."""
         errors, ahead, expected = self._errors
         return errors if estimator == FITTED else ahead - expected
+
+    def reverses(self, gain: float) -> bool:
+        """Whether the patients who came nearest to following the policy contradict a gain that rests on a model."""
+        given = self.ratios, self._predictions.policy - self._predictions.taken, self.surprises(ADJUSTED)
+        return self.weights[ADJUSTED].memory < 1 and reverses(self.nuisance.data, *given, np.sign(gain))
 
     def value(self, estimator: str) -> Estimate:
         """Where nothing shows what follows a row, its future may be as far off as one return is from another."""

@@ -19,6 +19,7 @@ from titra.evaluation.method import ADJUSTED, FITTED, Method
 from titra.evaluation.nuisance.bundle import Nuisance
 from titra.evaluation.nuisance.habits import Driver, confounding_variance, harmless
 from titra.evaluation.nuisance.hidden import censoring_follows_treatment
+from titra.evaluation.reversal import REVERSES
 from titra.evaluation.target import Target
 
 Verdict = Literal["better", "worse", "unclear", "unsupported"]
@@ -32,7 +33,15 @@ _FORETOLD = 0.005
 
 
 class Score(NamedTuple):
-    """A value and its gain over usual care, or the reason why there is none."""
+    """One estimator's answer.
+
+    Attributes
+    ----------
+    value, gain : Interval or None
+        The policy's value, and its gain over usual care.
+    reason : str or None
+        Why there are none.
+    """
 
     value: Interval | None
     gain: Interval | None
@@ -211,6 +220,8 @@ class Scorer:
         gain = self.difference(estimator)
         if support.could_fall(gain.interval(), self.lost_patients_shifts(estimator)):
             return support.CENSORED_BY_TREATMENT
+        if estimator == ADJUSTED and verdict(gain.interval()) != "unclear" and self.applied.reverses(gain.value):
+            return REVERSES
         return support.too_wide(gain, self.usual.span) or gain
 
     def lost_patients_shifts(self, estimator: str) -> Floats:
@@ -232,10 +243,19 @@ class Scorer:
         if estimator == ADJUSTED:
             gain = gain.with_unseen(interaction_variance(gain, self.applied.weights[estimator].modelled))
         if self.usual.habits:
-            weight = self.applied.weights[estimator].rows * ~self.target.defers / self.data.episodes
-            departure = weight @ (self.target.chances - self.nuisance.treatment)
-            gain = gain.with_unseen(confounding_variance(self.usual.habits, departure))
+            gain = gain.with_unseen(self._confounding(estimator))
         return gain.with_unseen(self.usual.rounding**2 + self._shared_luck)
+
+    def _confounding(self, estimator: str) -> float:
+        """The mean square of what habits may add to the gain: by their model, or without one if that is more.
+
+        A lasting driver of any shape makes an action seem to have effects that the next row does not show. So all of
+        those may be the driver's.
+        """
+        weight = self.applied.weights[estimator].rows * ~self.target.defers / self.data.episodes
+        modelled = confounding_variance(self.usual.habits, weight, self.target.chances, self.nuisance.treatment)
+        later = self.applied.value(estimator) - self.applied.value(FITTED)
+        return max(modelled, later.value**2 - later.standard_error**2)
 
     @cached_property
     def instability(self) -> float:

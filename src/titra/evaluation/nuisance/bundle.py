@@ -18,7 +18,7 @@ from titra.evaluation.nuisance.doses import Doses
 from titra.evaluation.nuisance.follow_up import FollowUp
 from titra.evaluation.nuisance.habits import Driver, drivers
 from titra.evaluation.nuisance.hidden import Persistence, chances_without_doses, unexplained_persistence
-from titra.evaluation.nuisance.labels import label_models
+from titra.evaluation.nuisance.labels import label_chances
 from titra.evaluation.nuisance.outcomes import OutcomeModel
 from titra.evaluation.nuisance.prognosis import Prognosis
 from titra.evaluation.nuisance.tails import Tails
@@ -82,7 +82,7 @@ class Nuisance:
         def of_treatment() -> None:
             with stage("Modelling usual care in the evaluation patients"):
                 given = x.x, x.present, data.action, allowed, fold, stream, models.treatment
-                self.treatment, by_row = label_models(*given)
+                self.treatment, by_row = label_chances(*given)
                 self.persistence = Persistence(1.0, 0.0)
                 if checked:
                     self.persistence = unexplained_persistence(data, x, allowed, self.treatment, by_row, fold, stream)

@@ -8,6 +8,7 @@ from titra.arrays import Flags, Floats, Integers
 from titra.data.actions import one_hot
 from titra.data.encoding import Encoder
 from titra.data.trajectories import Trajectories
+from titra.evaluation.nuisance.overlooked import Screen
 from titra.evaluation.target import PREVIOUS, Target, fingerprint
 from titra.learn.habit import previous_action_matters
 from titra.learn.models import history
@@ -56,6 +57,7 @@ class Covariates:
             parts += [amounts] * running
         row = np.hstack(parts, dtype=np.float32) if len(parts) > 1 else parts[0]
         if data.lengths.max() == 1:
+            row = np.hstack([row, Screen.of(data, [row], returns).products(state)])
             return cls(row, row.shape[1], np.zeros(row.shape[1], bool), np.zeros(len(data), int))
 
         # Clinicians also saw how the last step went.
@@ -63,27 +65,30 @@ class Covariates:
         readings = np.column_stack([state[:, : state.shape[1] - encoder.step], amounts, earned])
         if data.usual_gap is not None:
             readings = np.column_stack([_gaps(data)[:, 0], readings])
-        treatments = history.OF_TREATMENTS[int(running) :]
+        treatments, changing = history.OF_TREATMENTS[int(running) :], history.changing(readings, data)
         summaries = [Summary(history.STEP), Summary(history.UNCHANGED)][encoder.step :]
         optional = [Summary(kind, code) for kind in treatments for code in range(actions)]
-        optional += [Summary(kind, at) for at in history.changing(readings, data) for kind in history.OF_READINGS]
+        optional += [Summary(kind, at) for at in changing for kind in history.OF_READINGS]
         if len(optional) > MOST_SUMMARIES:
             optional = _most_telling(optional, data, readings, row, returns)
         summaries += optional
         treated = _set_by_treatment(readings, data)
         running = running or bool(treated[:-1].any())
         treated[-1 - amounts.shape[1] : -1] = True
-        doses = [False] * row.shape[1] + [
+        doses = [
             treated[it.of] if it.kind in history.OF_READINGS else it.kind in (history.LATELY, history.TOTAL)
             for it in summaries
         ]
-        x = np.hstack([row, summarise(summaries, readings, data.action, data.step)])
+        earlier = summarise(summaries, readings, data.action, data.step)
+        screen = Screen.of(data, [row, earlier], returns)
+        products, lags = screen.products(state), screen.lags(readings, [at for at in changing if not treated[at]])
+        x, present = np.hstack([row, products, earlier, lags]), row.shape[1] + products.shape[1]
         kind = (1 + data.previous_action) * running
         if data.staged:
             # The first row is a stage of its own, however many rows share each later one.
             stage = -(-data.step * _MOST_STAGES // max(data.lengths.max() - 1, _MOST_STAGES))
             kind = np.unique(stage * (actions + 1) + kind, return_inverse=True)[1]
-        return cls(x, row.shape[1], np.array(doses), kind, running)
+        return cls(x, present, np.array([False] * present + doses + [False] * lags.shape[1]), kind, running)
 
     def lack(self, target: Target) -> bool:
         """Whether the row lacks something that this policy reads."""

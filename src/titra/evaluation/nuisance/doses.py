@@ -12,7 +12,7 @@ from scipy.special import ndtri
 from titra.arrays import Flags, Floats, Integers
 from titra.data.trajectories import Trajectories
 from titra.evaluation.estimators import Ratios
-from titra.evaluation.nuisance.labels import label_probabilities
+from titra.evaluation.nuisance.labels import label_chances
 from titra.evaluation.nuisance.prognosis import Prognosis
 from titra.evaluation.weights import largest_ratio
 from titra.learn.models.linear import standardised
@@ -118,7 +118,7 @@ class Doses:
         features = np.vstack([self._features(it)[rows] for it in (self._given, charted)])
         x, label = np.hstack([features, np.tile(self._row[rows], (2, 1))]), np.repeat([0, 1], len(rows))
         given = label, np.ones((len(x), 2), bool), np.tile(self._fold[rows], 2), np.random.default_rng(self._seed)
-        chances = label_probabilities(x, features.shape[1], *given, self._own, len(x) * _SMALLEST_NODE)
+        chances = label_chances(x, features.shape[1], *given, self._own, len(x) * _SMALLEST_NODE).pooled
         cap = largest_ratio(self._data)
         logged, at_modified = np.split(chances[:, 1] / np.maximum(chances[:, 0], 1e-12), 2)
         covered = np.minimum(cap / at_modified, 1) * ~self._unheard_of(modified)[rows]

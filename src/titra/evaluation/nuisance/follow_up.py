@@ -8,7 +8,7 @@ from titra.arrays import Floats, Integers
 from titra.data.actions import one_hot
 from titra.data.trajectories import Trajectories
 from titra.evaluation.nuisance.covariates import Covariates
-from titra.evaluation.nuisance.labels import label_probabilities
+from titra.evaluation.nuisance.labels import label_chances
 
 LARGEST_WEIGHT = 10.0
 
@@ -35,7 +35,7 @@ class FollowUp(NamedTuple):
             seen = [data.step[:, None], went, one_hot(data.action, len(data.actions)), *given, x.x]
             features, either = np.hstack([it[at_risk] for it in seen], dtype="f"), np.ones((len(at_risk), 2), bool)
             present = features.shape[1] - x.x.shape[1] + x.present
-            chances = label_probabilities(features, present, last[at_risk] * 1, either, folds[at_risk], rng, own)
+            chances = label_chances(features, present, last[at_risk] * 1, either, folds[at_risk], rng, own).pooled
             logs[at_risk] = -np.log(np.maximum(chances[:, 0], 1 / LARGEST_WEIGHT))
         earlier = np.cumsum(logs) - logs
         weight = np.exp(np.minimum(earlier - earlier[data.first][data.episode], np.log(LARGEST_WEIGHT)))

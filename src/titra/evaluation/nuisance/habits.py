@@ -4,8 +4,9 @@ Something unrecorded may guide treatment and yet have no bearing on the outcome,
 Over a long episode, the surprises in its actions measure that driver. It can then be set against the outcomes, and
 whatever effect the data leave possible is carried into the interval.
 
-A driver U of unit variance moves the log odds of the actions by k U v. With u_t = v . (action - chances), of variance
-i_t, the estimate of U before row t is k S_t / (1 + k^2 I_t), where S_t and I_t are the sums of the earlier u and i.
+A driver U of unit variance moves the log odds of the actions by U l. With u_t = l . (action - chances), of variance
+i_t, the estimate of U before row t is S_t / (1 + I_t), where S_t and I_t are the sums of the earlier u and i. Its
+variance is I_t / (1 + I_t).
 """
 
 from typing import NamedTuple
@@ -17,17 +18,35 @@ from titra.data.actions import one_hot
 from titra.data.trajectories import Trajectories
 from titra.evaluation.nuisance.hidden import LEAST_Z, sums_before
 
-# In standard deviations of the returns: the effect of a standard deviation of a driver that must be ruled out.
+# In standard deviations of the returns: the effect of a driver that must be ruled out.
 LARGEST_EFFECT = 0.25
 _ERRORS, _MOST_DRIVERS = 2.0, 3
 
 
+class Effect(NamedTuple):
+    """On an episode's return, with its standard error."""
+
+    size: float
+    error: float
+
+    @property
+    def square(self) -> float:
+        return self.size**2 + self.error**2
+
+
 class Driver(NamedTuple):
-    """`loading` is k v. `effect` is that of one standard deviation of the driver on the return, with its `error`."""
+    """`loading` is l, and `information` the mean over episodes of the discounted sum of i.
+
+    There are three ways in which it may bear on the outcome. `slope` is the effect of a standard deviation of U, and
+    `bend` that of one of U^2, as when patients at both extremes fare worse. `response` is what usual care gains because
+    U tells which action suits a patient, and so goes with U u.
+    """
 
     loading: Floats
-    effect: float
-    error: float
+    information: float
+    slope: Effect
+    bend: Effect
+    response: Effect
 
 
 def drivers(data: Trajectories, chances: Floats, residuals: Floats, base: Floats) -> list[Driver]:
@@ -36,32 +55,48 @@ def drivers(data: Trajectories, chances: Floats, residuals: Floats, base: Floats
     The `residuals` are Bellman's, of each row given its action, so they hold nothing that the driver does by way of
     treatment. `base` is each row's discounted weight.
     """
+
+    def effect(term: Floats, total: float) -> Effect:
+        """The slope of a row's residual on this term, times the `total` of it that an episode holds."""
+        parts = data.by_patient(base * term * residuals) / (base @ term**2) * total
+        return Effect(float(parts.sum()), float(parts.std() * len(parts) ** 0.5))
+
     surprise, found = one_hot(data.action, chances.shape[1]) - chances, []
-    echoes = surprise.T @ sums_before(data, surprise)
+    echoes, rows = surprise.T @ sums_before(data, surprise), base.sum() / data.episodes
     for direction in np.linalg.eigh(echoes + echoes.T)[1].T[::-1][:_MOST_DRIVERS]:
-        own, information = surprise @ direction, chances @ direction**2 - (chances @ direction) ** 2
-        earlier, known = sums_before(data, own), sums_before(data, information)
+        own, variance = surprise @ direction, chances @ direction**2 - (chances @ direction) ** 2
+        earlier, known = sums_before(data, own), sums_before(data, variance)
         # The chances add up to 1, so one direction holds nothing but rounding.
-        if information.mean() < 1e-5 or own @ earlier <= LEAST_Z * np.linalg.norm(own * earlier):
+        if variance.mean() < 1e-5 or own @ earlier <= LEAST_Z * np.linalg.norm(own * earlier):
             break
-        strength = own @ earlier / (information @ known)
-        estimate = strength**0.5 * earlier / (1 + strength * known)
-        # The slope of a row's residual on the driver, times the rows of an episode.
-        terms = data.by_patient(base * estimate * residuals) / (base @ estimate**2) * base.sum() / data.episodes
-        found.append(Driver(strength**0.5 * direction, float(terms.sum()), float(terms.std() * len(terms) ** 0.5)))
+        scale = (own @ earlier / (variance @ known)) ** 0.5
+        estimate, information = scale * earlier / (1 + scale**2 * known), scale**2 * base @ variance / data.episodes
+        extremity = (estimate**2 - scale**2 * known / (1 + scale**2 * known)) / 2**0.5
+        effects = effect(estimate, rows), effect(extremity, rows), effect(estimate * scale * own, information)
+        found.append(Driver(scale * direction, float(information), *effects))
     return found
 
 
 def harmless(found: list[Driver], spread: float) -> bool:
-    """Whether there are drivers, and each is shown to move returns of this `spread` by little, if at all."""
-    bounds = [abs(driver.effect) + _ERRORS * driver.error for driver in found]
-    return len(found) > 0 and max(bounds) < LARGEST_EFFECT * spread
+    """Whether there are drivers, and each moves returns of this `spread` by little, if at all.
 
-
-def confounding_variance(found: list[Driver], departure: Floats) -> float:
-    """The mean square of the bias that the drivers may cause.
-
-    `departure` is the mean over episodes of sum_t w_t (policy - usual care), for each action. Weighting by the
-    policy shifts a driver's mean by its loading times that, and the estimate by that shift times its effect.
+    That must be shown of a slope. A bend or a response is measured less well, so it counts once it is seen.
     """
-    return sum(float(departure @ driver.loading) ** 2 * (driver.effect**2 + driver.error**2) for driver in found)
+    effects = [it.slope for it in found]
+    effects += [it for one in found for it in (one.bend, one.response) if abs(it.size) > LEAST_Z * it.error]
+    return len(found) > 0 and all(abs(it.size) + _ERRORS * it.error < LARGEST_EFFECT * spread for it in effects)
+
+
+def confounding_variance(found: list[Driver], weight: Floats, policy: Floats, usual: Floats) -> float:
+    """The mean square of the bias that the drivers may cause through their slopes and responses.
+
+    `weight` is w_t / n where the policy decides. To first order, the driver's mean among the rows that took an action
+    is that action's u. So the policy's weights shift the sum of u, and they credit it with the response to u^2, which
+    only someone who saw the driver could earn.
+    """
+    total = 0.0
+    for driver in found:
+        own = driver.loading - (usual @ driver.loading)[:, None]
+        shift, credited = weight @ np.sum(policy * own, axis=1), weight @ np.sum(policy * own**2, axis=1)
+        total += shift**2 * driver.slope.square + (credited / driver.information) ** 2 * driver.response.square
+    return float(total)

@@ -13,7 +13,7 @@ from titra.arrays import Flags, Floats, Integers
 from titra.data.actions import one_hot
 from titra.data.trajectories import Trajectories
 from titra.evaluation.nuisance.covariates import Covariates
-from titra.evaluation.nuisance.labels import label_probabilities
+from titra.evaluation.nuisance.labels import label_chances
 
 LEAST_RATIO, LEAST_Z = 1.25, 3.0
 _PLAIN = 1.1
@@ -63,7 +63,7 @@ def losses_follow(surprise: Floats, excess: Floats) -> bool:
 def chances_without_doses(
     x: Covariates, action: Integers, allowed: Flags, folds: Integers, rng: np.random.Generator, rows: Flags | slice
 ) -> Floats:
-    return label_probabilities(x.x[rows][:, ~x.doses], x.present, action[rows], allowed[rows], folds[rows], rng)
+    return label_chances(x.x[rows][:, ~x.doses], x.present, action[rows], allowed[rows], folds[rows], rng).pooled
 
 
 def unexplained_persistence(

@@ -7,7 +7,7 @@ undoes the trees' smoothing where a label is nearly sure.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -58,7 +58,14 @@ class _Forest:
         ]
 
 
-def label_probabilities(
+class Chances(NamedTuple):
+    """[rows, labels]. `by_row` are those of the trees on the row alone, if there are any."""
+
+    pooled: Floats
+    by_row: Floats | None = None
+
+
+def label_chances(
     x: Floats,
     present: int,
     label: Integers,
@@ -67,31 +74,17 @@ def label_probabilities(
     rng: np.random.Generator,
     own: Any = None,
     smallest: float = 0,
-) -> Floats:
-    """[rows, labels], zero where a label is not `possible`. `own` is a scikit-learn classifier to use instead.
+) -> Chances:
+    """They are zero where a label is not `possible`. `own` is a scikit-learn classifier to use instead.
 
     The first `present` columns of `x` are the row. No node of under `smallest` rows is split.
     """
-    return label_models(x, present, label, possible, folds, rng, own, smallest)[0]
-
-
-def label_models(
-    x: Floats,
-    present: int,
-    label: Integers,
-    possible: Flags,
-    folds: Integers,
-    rng: np.random.Generator,
-    own: Any = None,
-    smallest: float = 0,
-) -> tuple[Floats, Floats | None]:
-    """Those probabilities, and the ones of the trees on the row alone if there are any."""
     labels = possible.shape[1]
     if np.ptp(label) == 0 or np.ptp(folds) == 0:
         shares = (np.bincount(label, minlength=labels) + 1e-6) * possible
-        return shares / shares.sum(axis=1, keepdims=True), None
+        return Chances(shares / shares.sum(axis=1, keepdims=True))
     if own is not None:
-        return held_out_probabilities(own, x, label, possible, folds), None
+        return Chances(held_out_probabilities(own, x, label, possible, folds))
     order = rng.permutation(len(x))
     splits = [(order[folds[order] != it], order[folds[order] == it]) for it in np.unique(folds)]
     (z, slopes), streams = logistic_fits(x, label, possible, splits), rng.spawn(len(splits))
@@ -129,7 +122,7 @@ def label_models(
     logits = sum(weight * it for weight, it in zip(pooled(members, len(x))[0], members, strict=True))
     back = np.argsort(held_out)
     chances = softmax(np.asarray(logits)[back], possible)
-    return chances / np.einsum("rl->r", chances, dtype=float)[:, None], softmax(members[1][back], possible)
+    return Chances(chances / np.einsum("rl->r", chances, dtype=float)[:, None], softmax(members[1][back], possible))
 
 
 def _best_smoothing(

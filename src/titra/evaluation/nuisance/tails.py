@@ -16,7 +16,7 @@ from titra.data.events import EVENT, LOST, NEITHER, Events
 from titra.data.trajectories import Trajectories
 from titra.evaluation.nuisance.follow_up import LARGEST_WEIGHT
 from titra.evaluation.nuisance.hidden import losses_follow
-from titra.evaluation.nuisance.labels import label_probabilities
+from titra.evaluation.nuisance.labels import label_chances
 from titra.evaluation.nuisance.prognosis import Prognosis
 from titra.evaluation.nuisance.users import Models
 
@@ -77,9 +77,9 @@ class _Periods(Tails):
         exits, given = ~lost & (ends != NEITHER), [] if data.given is None else [data.given]
         history = np.hstack([one_hot(data.action, len(data.actions)), *given, x], dtype="f")[self._opening]
         x, fold = np.hstack([period[:, None], one_hot(period, len(edges) - 1), history], dtype="f"), fold[self._opening]
-        chances = label_probabilities(
+        chances = label_chances(
             x, x.shape[1], exits + 2 * lost, np.ones((len(x), 3), bool), fold, rng, models.censoring
-        )
+        ).pooled
         # Of those who are lost in a period, the share of it that they see: a half if times are exact, and 1 if tied.
         seen, losses = (np.bincount(period, lost * it) for it in ((end[rows.episode] - self._start) / length, 1))
         seen = ((seen + 0.5) / (losses + 1))[period]
