@@ -146,12 +146,39 @@ def test_bad_data_are_named(tmp_path, state, rows, message):
 
 
 def test_what_is_left_out_gets_a_warning_that_travels_with_the_table(tmp_path):
-    rows = [(1, "glucose", "<20"), (2, "glucose", 100), *((hour, "fio2", 0.4) for hour in (1, 2, 3)), (4, "fio2", 40)]
+    rows = [
+        (1, "glucose", "Clotted"),
+        (2, "glucose", 100),
+        *((hour, "fio2", 0.4) for hour in (1, 2, 3)),
+        (4, "fio2", 40),
+    ]
     with pytest.warns(titra.DataWarning) as caught:
         found = built(tmp_path, f"{HEAD}{INSULIN}[state]\nglucose = {{}}\nfio2 = {{}}\n{TAIL}", events(rows))
     assert found.provenance.warnings == tuple(str(it.message) for it in caught)
-    assert "1 values of 'glucose' are no plain" in str(caught[0].message)
+    assert "1 values of 'glucose' are text" in str(caught[0].message)
+    assert found.to_frame("concepts").set_index("concept").left_out["glucose"] == 1
     assert "3 of the 4 values of 'fio2' lie outside 20 to 100 %" in str(caught[1].message)
+
+
+def test_a_result_beyond_a_tests_range_counts_as_its_limit(tmp_path):
+    with pytest.warns(titra.DataWarning, match="2 values of 'glucose' are limits"):
+        found = table(tmp_path, "glucose = {}", [(1, "glucose", 100), (5, "glucose", "<20"), (9, "glucose", ">= 600")])
+    assert found.glucose[[4, 8, 12]].tolist() == [100, 20, 600]
+
+
+@pytest.mark.parametrize("void", ["Not given", "HELD - low glucose", "Patient refused", "entered-in-error"])
+def test_a_dose_that_was_not_given_never_counts_unless_the_recipe_says_so(tmp_path, void):
+    rows = events([(5, "insulin", 4, {"status": void}), (9, "insulin", 4, {"status": "Given"})], hours=12)
+
+    def actions(where):
+        return built(tmp_path, f"{HEAD}[source]\n{where}\n{INSULIN}{TAIL}", rows).table.action.tolist()
+
+    with pytest.raises(titra.TableError, match=f"column 'status', row 3: '{void}' would count.*where ="):
+        actions("")
+    assert actions('where = { Status = ["given", ""] }') == [True, False, True]
+    assert actions('where = { status = "*" }') == [True, True, True]
+    with pytest.raises(titra.TableError, match="no column 'state'"):
+        actions('where = { state = "Given" }')
 
 
 def test_a_treatment_that_never_occurs_and_ambiguous_dates_are_refused(tmp_path):

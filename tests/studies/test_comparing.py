@@ -94,10 +94,14 @@ def test_a_ratio_is_katzs_for_two_independent_risks():
         own = (np.arange(1_000) < events) - events / 1_000
         return Estimate(events / 1_000, np.roll(np.append(own, 0 * own), 1_000 * place) / 1_000)
 
-    error = (1 / 200 + 1 / 400 - 2 / 1_000) ** 0.5
-    assert ratio(risk(200, 0), risk(400, 1), 0.95) == pytest.approx(
-        0.5 * np.exp([0, -1.96 * error, 1.96 * error]), 1e-3
-    )
+    found = ratio(risk(200, 0) - risk(400, 1), risk(400, 1), 0.95)
+    # Fieller's ends are 1.96 standard errors of 0.2 - 0.4 r from zero.
+    errors = [(0.2 - 0.4 * r) / (0.2 * 0.8 / 1_000 + r**2 * 0.4 * 0.6 / 1_000) ** 0.5 for r in found]
+    assert errors == pytest.approx([0, 1.96, -1.96], abs=0.01)
+    assert ratio(risk(200, 0) - risk(2, 1), risk(2, 1), 0.95) is None
+    for events in range(20, 45):
+        difference = (risk(events, 0) - risk(50, 1)).with_unseen(2e-5)
+        assert (ratio(difference, risk(50, 1), 0.95).high < 1) == (difference.interval().high < 0)
 
 
 def test_the_command_writes_a_report_and_tables_in_which_text_stays_text(run):
@@ -114,6 +118,14 @@ def test_the_command_writes_a_report_and_tables_in_which_text_stays_text(run):
     assert pd.read_csv("out/tables/estimates.csv").protocol[1] == "'=1+<script>"
     Path("p.toml").write_text("never = 'no'")
     assert run("compare trial.csv --protocols p.toml --out out")[0] == 2
+
+
+def test_the_cohort_table_holds_true_medians_however_skewed_a_column_is():
+    frame = confounded(300)
+    frame["lab"] = np.exp(3 * frame.x)
+    for group in titra.compare(titra.read(frame, ignore="injury"), ARMS, progress=False).context["cohort"]:
+        own = frame.lab if group["treatment"] == "(all)" else frame.lab[frame.action == group["treatment"]]
+        assert group["columns"]["lab"] == "{:.4g} ({:.4g} to {:.4g})".format(*own.quantile([0.5, 0.25, 0.75]))
 
 
 def test_one_patients_value_is_in_no_output_of_a_comparison(tmp_path):

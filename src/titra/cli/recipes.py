@@ -48,7 +48,7 @@ def build(
     printing.flow(built.flow)
     printing.say(
         f"Wrote {built.rows:,} decisions in {built.flow[-1].left:,} stays to {out}. "
-        "study, compare and evaluate take it with no further option."
+        "study, compare and evaluate need no option to know its columns."
     )
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from titra.data.actions import positions
 from titra.data.copies import copied_episodes
-from titra.data.disclosure import FEWEST_PATIENTS, Shared
+from titra.data.disclosure import FEWEST_PATIENTS, median_and_quartiles
 from titra.data.encoding import MAX_LEVELS, common_levels, merged_spellings
 from titra.data.events import LOST
 from titra.data.leaks import is_fixed, leaks
@@ -186,11 +186,8 @@ def describe(data: Trajectories) -> dict[str, Any]:
 
 
 def _describe_column(name: str, column: pd.Series, data: Trajectories) -> dict[str, Any]:
-    kind, summary = "numbers", ""
     if isinstance(column.dtype, pd.CategoricalDtype):
         kind, summary = "categories", f"{merged_spellings(column).nunique():,} levels"
-    elif shared := Shared.of(column.to_numpy(), data.row_patient):
-        low, median, high = quartiles = column.quantile([0.25, 0.5, 0.75]).to_numpy()
-        shown = shared.holds(quartiles)
-        summary = f"{median:.4g}" * int(shown[1]) + f" ({low:.4g} to {high:.4g})" * int(shown.all())
+    else:
+        kind, summary = "numbers", median_and_quartiles(column.to_numpy(), data.row_patient)
     return {"name": name, "kind": kind, "missing": float(column.isna().mean()), "summary": summary}

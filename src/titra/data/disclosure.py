@@ -55,3 +55,12 @@ class Shared(NamedTuple):
     def holds(self, values: Floats) -> Flags:
         """Which of these thresholds or quantiles have ten patients on either side."""
         return (self.low <= values) & (values <= self.high)
+
+
+def median_and_quartiles(values: Floats, patient: Integers) -> str:
+    """As much of them as may be shown."""
+    if (shared := Shared.of(values, patient)) is None:
+        return ""
+    shown = shared.holds(quartiles := np.nanquantile(values, [0.25, 0.5, 0.75]))
+    low, median, high = (f"{it:,.0f}" if 1e3 <= abs(it) < 1e9 else f"{it:.4g}" for it in quartiles)
+    return median * int(shown[1]) + f" ({low} to {high})" * int(shown.all())

@@ -57,7 +57,9 @@ class Events:
         if (how == LOST).any() and (reached := int(np.sum(end >= horizon))) < min(FEWEST_PATIENTS, len(end) / 2):
             raise SettingError(
                 f"{table.source}: only {reached} episodes are followed as far as the horizon of {horizon:g}"
-                f"{'' if follow_up else ' rows'}, so the risk by then is unknown. Choose an earlier --horizon."
+                f"{'' if follow_up else ' rows'}, so the risk by then is unknown. Choose an earlier horizon. "
+                "If a recipe built the table, and such events are on record after a stay too, say for how long under "
+                '[censoring], as in followed = "90 days".'
             )
         kept = start < horizon
         found = start[kept], np.minimum(end, horizon), how, int(np.sum(~kept))

@@ -20,6 +20,7 @@ from titra.data.statistical import STATISTICAL, read_statistical
 from titra.data.table import Table, require_width
 from titra.errors import NoRowsError, SettingError, TableError
 
+FRAME = "the frame"
 PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls", ".ods")
 
 # A spreadsheet would run such text as a formula. It is written behind an apostrophe, and read without it.
@@ -44,7 +45,7 @@ def load_table(
     is held as numbers. `glance` sees the first rows, and can refuse the file before the rest is read.
     """
     if not isinstance(source, str | os.PathLike):
-        return Table.tidy("the frame", _as_pandas(source), first_row=0)
+        return Table.tidy(FRAME, _as_pandas(source), first_row=0)
     path = Path(source).expanduser()
     try:
         if path.suffix.lower() in PARQUET:

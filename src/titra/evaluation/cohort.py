@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from titra.arrays import Flags, Floats, Integers
-from titra.data.disclosure import Shared, are_enough
+from titra.data.disclosure import are_enough, median_and_quartiles
 from titra.data.events import COMPETING, EVENT, LOST
 from titra.data.trajectories import Trajectories
 from titra.evaluation.scoring import Scorer
@@ -40,7 +40,9 @@ class Cohort:
         self._data, self._first = data, x[data.first][:, kept]
         self._names = [name if level is None else f"{name}: {level}" for name, level in map(features.__getitem__, kept)]
         self._rows = np.flatnonzero(data.episode % (1 + len(data) // _ROWS_TO_BALANCE) == 0)
-        self._z = standardised(x[self._rows][:, kept], np.ones(len(self._rows)))
+        some = x[self._rows][:, kept]
+        self._z = standardised(some, np.ones(len(some)))
+        self._flags = np.all([np.all((it == 0) | (it == 1) | np.isnan(it), axis=0) for it in (some, self._first)], 0)
 
     def _groups(self) -> dict[str, Flags]:
         """Episodes by their first treatment. A few patients join another group, or subtraction would show them."""
@@ -56,11 +58,10 @@ class Cohort:
     def patients(self) -> list[dict[str, Any]]:
         """Each group's size, its columns on the first row, and how its episodes ended."""
         data, found = self._data, []
-        flags = np.all((self._first == 0) | (self._first == 1) | np.isnan(self._first), axis=0)
         for name, own in self._groups().items():
             columns = {
                 column: _summary(values[own], data.patient[own], share=share)
-                for column, values, share in zip(self._names, self._first.T, flags, strict=True)
+                for column, values, share in zip(self._names, self._first.T, self._flags, strict=True)
             }
             size = {"patients": len(np.unique(data.patient[own])), "episodes": int(own.sum())}
             found.append({"treatment": name, **size, "columns": columns, "endings": _endings(data, own)})
@@ -79,13 +80,9 @@ class Cohort:
 
 
 def _summary(values: Floats, patient: Integers, *, share: bool) -> str:
-    if (shared := Shared.of(values, patient)) is None:
-        return ""
-    return f"{np.nanmean(values):.0%}" if share else f"{_figure(shared.mean)} ({_figure(shared.deviation)})"
-
-
-def _figure(number: float) -> str:
-    return f"{number:,.0f}" if abs(number) >= 100 else f"{number:.3g}"
+    if share and are_enough(patient[~np.isnan(values)]):
+        return f"{np.nanmean(values):.0%}"
+    return median_and_quartiles(values, patient)
 
 
 def _endings(data: Trajectories, own: Flags) -> dict[str, int]:

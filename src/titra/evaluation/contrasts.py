@@ -37,15 +37,24 @@ def joint_level(gains: Sequence[Estimate]) -> float:
     return max(float(2 * ndtr(np.quantile(largest, LEVEL)) - 1), LEVEL)
 
 
-def ratio(value: Estimate, against: Estimate, level: float) -> Interval | None:
-    """value / against, by the delta method on its logarithm. None unless both are clearly on one side of zero."""
-    if value.value * against.value <= 0 or any(abs(it.value) < it.standard_error for it in (value, against)):
+def ratio(difference: Estimate, against: Estimate, level: float) -> Interval | None:
+    """1 + difference / against, for two risks. None unless `against` is clearly not zero.
+
+    The interval is Fieller's (1954): each r at which difference - (r - 1) against could be zero. So it holds 1 exactly
+    when the difference's own interval holds 0.
+    """
+    error, patients = difference.standard_error, len(difference.influence)
+    critical = ((difference.interval(level=level).high - difference.value) / error) ** 2 if error else 0.0
+    covariance = np.cov(difference.influence, against.influence)[0, 1] * patients
+    # The ends solve a d^2 - 2 b d + c = 0, where d = r - 1.
+    a = against.value**2 - critical * against.standard_error**2
+    b, c = difference.value * against.value - critical * covariance, difference.value**2 - critical * error**2
+    if a <= 0:
         return None
-    ours, theirs = (
-        Estimate(float(np.log(abs(it.value))), it.influence / it.value, it.unseen / it.value**2)
-        for it in (value, against)
+    half = max(b**2 - a * c, 0) ** 0.5
+    return Interval(
+        *(max(float(1 + it), 0) for it in (difference.value / against.value, (b - half) / a, (b + half) / a))
     )
-    return Interval(*np.exp(np.minimum((ours - theirs).interval(level=level), 700)).tolist())
 
 
 class Judged(NamedTuple):
@@ -132,7 +141,7 @@ def side_by_side(usual: UsualCare, judged: Mapping[str, Judged], *, main: bool, 
     def compared(gain: Estimate, other: Estimate | None) -> tuple[str, Interval, Interval | None, Interval]:
         difference, against = (gain - other, usual.plus(other)) if other else (gain, usual.estimate)
         together, alone = (difference.interval(usual.gain_bounds, it) for it in (level, LEVEL))
-        return word(together), shown(together), ratio(usual.plus(gain), against, level) if risk else None, shown(alone)
+        return word(together), shown(together), ratio(difference, against, level) if risk else None, shown(alone)
 
     def scored(gain: Estimate | str) -> Scored:
         if isinstance(gain, str):

@@ -216,7 +216,8 @@ class Scorer:
             if flaw := support.unprecedented(self.data, self.applied.ratios, self.applied.weights[ADJUSTED].rows):
                 return flaw
             if weights.effective < FEWEST_PATIENTS / 2:
-                return f"The estimate would rest on the records of only about {max(weights.effective, 1):.0f} patients."
+                patients = max(self.effective_patients(estimator), 1)
+                return f"The estimate would rest on the records of only about {patients:.0f} patients."
         gain = self.difference(estimator)
         if support.could_fall(gain.interval(), self.lost_patients_shifts(estimator)):
             return support.CENSORED_BY_TREATMENT

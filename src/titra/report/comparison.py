@@ -1,6 +1,5 @@
 """The page and the figures of a comparison. Each figure takes the results as `results.json` holds them."""
 
-from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from titra.report import tables
-from titra.report.figures import risk_curves, two_drugs
+from titra.report.figures import forest, heading, risk_curves, scale, two_drugs
 from titra.report.page import render_page
 from titra.report.sentences import comparison_sentences
-from titra.report.style import OTHER, POLICY, USUAL, WIDTH, percentage, short
+from titra.report.style import OTHER, POLICY, USUAL, WIDTH, short, wrapped
 
 Results = dict[str, Any]
 
@@ -23,37 +22,12 @@ def _usual(results: Results) -> str:
     return "Recorded mix" if results["checks"]["treated_by_chance"] else "Usual care"
 
 
-def _scale(axis: Any, results: Results) -> None:
-    axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    if results["outcome"]["risk"]:
-        axis.set_major_formatter(percentage)
-
-
-def _heading(results: Results) -> str:
-    name = short(results["outcome"]["name"], 50)
-    return fill(name[0].upper() + name[1:], 26)
-
-
 def values(results: Results) -> Figure | None:
-    rows = [(_usual(results), {"value": results["usual_care"]}, USUAL)]
-    rows += [(short(name, 20), it, POLICY) for name, it in results["protocols"].items() if it["value"]]
-    if len(rows) < 2:
+    if not any(it["value"] for it in results["protocols"].values()):
         return None
-    figure = Figure((WIDTH, 0.8 + 0.24 * len(rows)))
-    panels = figure.subplots(1, 2, sharey=True)
-    for axes, key, origin in zip(panels, ("value", "gain"), (results["usual_care"]["estimate"], 0), strict=True):
-        for place, (_, score, colour) in enumerate(rows):
-            if interval := score.get(key):
-                axes.plot([interval["low"], interval["high"]], [place] * 2, color=colour, lw=1.8)
-                axes.plot(interval["estimate"], place, "o" if place else "s", color=colour, ms=6)
-        axes.axvline(origin, color=USUAL, lw=0.7, ls=":", zorder=0)
-        axes.spines["left"].set_visible(False)
-        axes.tick_params(axis="y", length=0)
-        _scale(axes.xaxis, results)
-    panels[0].set_yticks(range(len(rows)), [name for name, _, _ in rows])
-    panels[0].set(ylim=(len(rows) - 0.4, -0.6), xlabel=_heading(results))
-    panels[1].set_xlabel(f"Difference from\n{_usual(results).lower()}")
-    return figure
+    rows = [(_usual(results), {"value": results["usual_care"]}, USUAL)]
+    rows += [(name, it, POLICY) for name, it in results["protocols"].items()]
+    return forest(rows, heading(results), _usual(results), risk=results["outcome"]["risk"])
 
 
 def thresholds(results: Results) -> Figure | None:
@@ -69,9 +43,9 @@ def thresholds(results: Results) -> Figure | None:
             family["values"], estimate, [estimate - low, high - estimate], fmt="o-", color=POLICY, ms=4, lw=1.2
         )
         axes.axhline(results["usual_care"]["estimate"], color=USUAL, lw=0.9, ls=":", label=_usual(results))
-        axes.set(xlabel=short(family["varies"], 40), ylabel=_heading(results))
+        axes.set(xlabel=short(family["varies"], 40), ylabel=heading(results))
         axes.legend(loc="lower right", bbox_to_anchor=(1, 1), borderpad=0)
-        _scale(axes.yaxis, results)
+        scale(axes.yaxis, risk=results["outcome"]["risk"])
     return figure
 
 
@@ -110,7 +84,7 @@ def balance(results: Results) -> Figure | None:
     panels = figure.subplots(1, len(own), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (name, rows) in zip(panels, own, strict=True):
         _love_plot(axes, rows, columns)
-        axes.set_title(fill(short(name, 24), 48 // len(own)), fontsize=8)
+        axes.set_title(wrapped(name, 48 // len(own)), fontsize=8)
     panels[0].set_yticks(range(len(columns)), [short(it, 20) for it in columns])
     panels[0].set(
         ylim=(len(columns) - 0.4, -0.6), xlim=(0, 1.1 * max(0.1, *(abs(worst[0][it]) for it in ("before", "after"))))

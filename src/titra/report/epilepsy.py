@@ -55,6 +55,7 @@ def comparison(results: dict[str, Any]) -> Figure:
             ticks = -np.outer(10.0 ** np.arange(np.floor(np.log10(-most)), np.log10(-least) + 1), [1, 3]).ravel()
             panel.set_xticks(ticks, [f"{tick:g}".replace("-", "\N{MINUS SIGN}") for tick in ticks])
             panel.set_xlim(1.5 * least, most / 1.3)
+            title += ",\nlog scale"
         elif not results["runs"]:
             room = 0.25 * (most - least or 1)
             panel.set_xlim(max(left, least - room), min(right, most + room))

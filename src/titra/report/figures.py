@@ -11,52 +11,69 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from titra.report.gallery import Drawing
-from titra.report.style import ACTIONS, OTHER, POLICY, USUAL, WARNING, WIDTH, percentage, short
+from titra.report.style import ACTIONS, OTHER, POLICY, USUAL, WARNING, WIDTH, percentage, short, wrapped
 
 Results = dict[str, Any]
 
 _MOST_CONSTANTS, _MOST_BARS = 4, 12
 
 
-def values(results: Results) -> Figure | None:
-    """The policy against usual care and the baselines, and each one's paired difference."""
-    baselines = results["baselines"]
-    if not any(it["value"] for it in (results, *baselines.values())):
-        return None
-    worse = 1 if results["outcome"]["event"] else -1
-    constants = sorted(
-        list(baselines)[2:], key=lambda name: worse * it["estimate"] if (it := baselines[name]["value"]) else np.inf
-    )
-    measure = f"Expected return\n(discount {results['discount']:g})"
-    measure = fill(short(results["outcome"]["name"], 50), 26) if results["outcome"]["event"] else measure
-    rows = [("Policy", results, POLICY), ("Usual care", {"value": results["usual_care"]}, USUAL)]
-    rows += [(short(name, 20), baselines[name], OTHER) for name in [*list(baselines)[:2], *constants[:_MOST_CONSTANTS]]]
-    figure = Figure((WIDTH, 0.75 + 0.22 * len(rows)))
-    left, right = figure.subplots(1, 2, sharey=True)
+def forest(rows: list[tuple[str, Results, str]], measure: str, usual: str, *, risk: bool) -> Figure:
+    """Each row's value beside its paired difference from the row in the colour of usual care."""
+    figure = Figure((WIDTH, 0.8 + 0.23 * len(rows)))
+    left, right = panels = figure.subplots(1, 2, sharey=True)
     for place, (_, score, colour) in enumerate(rows):
         if score["value"] is None:
             note = {"color": colour, "style": "italic", "va": "center", "backgroundcolor": "white"}
             left.text(0.03, place, "no estimate", note, transform=left.get_yaxis_transform())
-        for axes, key in ((left, "value"), (right, "gain")):
+        for axes, key, origin in (left, "value", score["value"]), (right, "gain", {"estimate": 0}):
             if interval := score.get(key):
                 axes.plot([interval["low"], interval["high"]], [place] * 2, color=colour, lw=1.8)
                 axes.plot(interval["estimate"], place, "s" if colour == USUAL else "o", color=colour, ms=6)
-    left.axvline(results["usual_care"]["estimate"], color=USUAL, lw=0.7, ls=":", zorder=0)
-    right.axvline(0, color=USUAL, lw=0.7, ls=":", zorder=0)
+            if colour == USUAL:
+                axes.axvline(origin["estimate"], color=USUAL, lw=0.7, ls=":", zorder=0)
+    left.set_yticks(range(len(rows)), [short(name, 20) for name, _, _ in rows])
+    left.set(ylim=(len(rows) - 0.4, -0.6), xlabel=measure)
+    right.set_xlabel(f"Difference from\n{usual.lower()}")
+    for axes in panels:
+        axes.spines["left"].set_visible(False)
+        axes.tick_params(axis="y", length=0)
+        scale(axes.xaxis, risk=risk)
+    return figure
+
+
+def scale(axis: Any, *, risk: bool) -> None:
+    axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    if risk:
+        axis.set_major_formatter(percentage)
+
+
+def heading(results: Results) -> str:
+    name = short(results["outcome"]["name"], 50)
+    return fill(name[0].upper() + name[1:], 26)
+
+
+def values(results: Results) -> Figure | None:
+    """The policy against usual care and the baselines."""
+    baselines, event = results["baselines"], bool(results["outcome"]["event"])
+    if not any(it["value"] for it in (results, *baselines.values())):
+        return None
+    worse = 1 if event else -1
+    constants = sorted(
+        list(baselines)[2:], key=lambda name: worse * it["estimate"] if (it := baselines[name]["value"]) else np.inf
+    )
+    measure = heading(results) if event else f"Expected return\n(discount {results['discount']:g})"
+    rows = [("Policy", results, POLICY), ("Usual care", {"value": results["usual_care"]}, USUAL)]
+    rows += [(name, baselines[name], OTHER) for name in [*list(baselines)[:2], *constants[:_MOST_CONSTANTS]]]
+    figure = forest(rows, measure, "usual care", risk=event)
+    left, right = figure.axes
+    left.get_yticklabels()[0].set(fontweight="bold", color=POLICY)
     if truth := results.get("simulated_truth"):
         # The estimate is of the folds' policies, not of the saved one.
         cross: dict[str, Any] = {"marker": "x", "ls": "", "color": WARNING, "ms": 7, "mew": 1.5}
         left.plot([truth["folds"], truth["usual_care"]], [0, 1], label="Truth", **cross)
         right.plot(truth["folds"] - truth["usual_care"], 0, **cross)
         figure.legend(loc="lower left", handletextpad=0.1, borderaxespad=0.1)
-    left.set_yticks(range(len(rows)), [name for name, _, _ in rows])
-    left.get_yticklabels()[0].set(fontweight="bold", color=POLICY)
-    left.set(ylim=(len(rows) - 0.4, -0.6), xlabel=measure)
-    right.set_xlabel("Difference from\nusual care")
-    for axes in (left, right):
-        axes.spines["left"].set_visible(False)
-        axes.tick_params(axis="y", length=0)
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     return figure
 
 
@@ -117,7 +134,7 @@ def profiles(results: Results) -> Figure | None:
             ha="right",
             rotation_mode="anchor",
         )
-        axes.set(xlabel=fill(short(profile["column"], 26), 13), xlim=(-0.4, len(groups) - 0.6))
+        axes.set(xlabel=wrapped(profile["column"], 45 // len(panels)), xlim=(-0.4, len(groups) - 0.6))
     figure.align_xlabels()
     panels[0].set_ylabel("Share of decisions")
     panels[0].yaxis.set_major_formatter(PercentFormatter(1))
@@ -170,7 +187,12 @@ def risk_curves(outcome: Results, usual: str, usual_curve: Results | None, curve
         axes.plot(
             time, estimate, color=colour, lw=1.5, ls="--" if colour == USUAL else "-", label=f" {short(name, 18)}"
         )
-    axes.set(xlabel=short(outcome["unit"]), ylabel=f"Risk of {short(outcome['event'])}", xlim=(0, None), ylim=(0, None))
+    axes.set(
+        xlabel=short(outcome["unit"]).replace("_", " "),
+        ylabel=f"Risk of {short(outcome['event'])}",
+        xlim=(0, None),
+        ylim=(0, None),
+    )
     axes.yaxis.set_major_formatter(percentage)
     if outcome["unit"] == "rows":
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))

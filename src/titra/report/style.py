@@ -2,6 +2,7 @@
 
 import io
 import re
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -48,6 +49,12 @@ def short(label: str, most: int = 28) -> str:
     """The end stays, because that is where related names differ."""
     label, end = re.sub(r"[\x00-\x1f]", " ", label), most // 3
     return label if len(label) <= most else f"{label[: most - end - 1]}\N{HORIZONTAL ELLIPSIS}{label[-end:]}"
+
+
+def wrapped(label: str, width: int) -> str:
+    """On at most about two lines, which part at a space or after an underscore."""
+    words = textwrap.wrap(re.sub(r"_(?=\S)", "_ ", short(label, 2 * width)), width, break_long_words=False)
+    return "\n".join(short(line.replace("_ ", "_"), width + 2) for line in words)
 
 
 def percentage(share: float, _: object) -> str:

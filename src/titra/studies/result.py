@@ -16,6 +16,7 @@ import pandas as pd
 from titra.atomic import write_files
 from titra.data.audit import describe
 from titra.data.disclosure import FEWEST_PATIENTS
+from titra.data.files import FRAME
 from titra.data.reading import understood
 from titra.data.trajectories import Trajectories
 from titra.display import ShowsVerdict
@@ -198,8 +199,9 @@ def versions(*libraries: str) -> dict[str, str]:
 def context_of(data: Trajectories, policy: object, seed: int) -> dict[str, Any]:
     """What a reader needs to repeat the run."""
     learner = {"method": policy.method, **policy.settings} if isinstance(policy, Policy) else None
+    name = data.provenance.title if data.provenance and data.source == FRAME else Path(data.source).name
     return {
-        "data": {"name": Path(data.source).name} | describe(data),
+        "data": {"name": name} | describe(data),
         "learner": learner,
         "seed": int(seed),
         "versions": versions("jax", "numba", "numpy", "pandas", "scipy"),

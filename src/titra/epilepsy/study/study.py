@@ -83,7 +83,9 @@ def run_study(
 def _summary(learned: Learned) -> str:
     found, comparator = learned.finding, f"the best fixed rate ({learned.pacing.best:g} Hz)"
     if found.gain == (0, 0, 0):
-        return f"The policy keeps to {comparator}, and so has its value. With a 95% interval, that is {found.value}."
+        return (
+            f"The policy keeps to {comparator}, and so gains nothing. With a 95% interval, its return is {found.value}."
+        )
     said = verdict_sentence(verdict(found.gain), found.value, found.usual_care, found.gain, found.reason, comparator)
     if learned.details["runs"] and verdict(found.gain) != "better":
         more = " More runs would narrow the interval." * (verdict(found.gain) == "unclear")

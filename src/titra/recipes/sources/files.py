@@ -24,12 +24,13 @@ from titra.errors import SettingError, TableError
 from titra.progress import stage
 from titra.recipes import dictionary as kinds
 from titra.recipes.fields import Section
-from titra.recipes.sources import coded
+from titra.recipes.sources import coded, status
 from titra.recipes.sources.store import Source, Store
 
 _ENDINGS = ".csv", ".tsv", *COMPRESSED, *PARQUET, *WORKBOOKS, *STATISTICAL
 _COLUMNS = "patient", "stay", "time", "name", "value", "unit", "stored", "end"
 _STAYS = "file", "patient", "stay", "start", "end", "death", "birth", "known"
+_LIMIT = "^\\s*[<>\N{LESS-THAN OR EQUAL TO}\N{GREATER-THAN OR EQUAL TO}]=?\\s*"
 _ORDERS = {"day first": r"\3-\2-\1", "month first": r"\3-\1-\2"}
 
 
@@ -80,7 +81,7 @@ class Clock:
 
 
 def layouts_of(given: Sequence[Section]) -> list[Section]:
-    keys = "files", "code", "clock", "dates", *_COLUMNS
+    keys = "files", "code", "clock", "dates", "where", *_COLUMNS
     return [it.only(keys) for it in given] or [Section("the recipe, source", {})]
 
 
@@ -123,7 +124,8 @@ def codes_in(table: Table, layout: Section) -> pd.Series:
 
 
 def blocks_of(source: Any, layout: Section) -> Iterator[Table]:
-    return load_blocks(source, layout.text("time") or "time")
+    blocks = (status.meeting(it, layout) for it in load_blocks(source, layout.text("time") or "time"))
+    return (it for it in blocks if len(it.cells))
 
 
 def load(store: Store, data: Any) -> Source:
@@ -144,12 +146,15 @@ def load(store: Store, data: Any) -> Source:
                 for table in blocks_of(source, layout):
                     reader.add(table, layout)
     for name, count in reader.unreadable.items():
-        store.warn(f"{count:,} values of {name!r} are no plain numbers, such as '<0.1' would be, and are left out.")
+        store.warn(f"{count:,} values of {name!r} are text and no numbers, and are left out.")
+    for name, count in reader.bounded.items():
+        store.warn(f"{count:,} values of {name!r} are limits, such as '<0.1', and are taken to be at that limit.")
     codes = tuple(reader.kinds)
     marks = coded.facts(store, codes)
     coded.admit(store, coded.stays_from_events(store, marks) if stays is None else stays, marks, clock.seconds, "Stays")
     coded.insert(store, coded.by_codes(store.rules, codes), "key")
-    return Source(data.name if isinstance(data, Path) else "The data", clock.seconds, codes=codes, strict=True)
+    name = data.name if isinstance(data, Path) else "The data"
+    return Source(name, clock.seconds, codes=codes, strict=True, unreadable=reader.unreadable)
 
 
 class _Reader:
@@ -161,7 +166,7 @@ class _Reader:
         self._rules = [*store.rules, *((concept, reading) for concept in marks for reading in concept.readings)]
         # By code, the concepts that read it.
         self.kinds: dict[str, list[kinds.Concept]] = {}
-        self.unreadable = Counter[str]()
+        self.unreadable, self.bounded = Counter[str](), Counter[str]()
 
     def add(self, table: Table, layout: Section) -> None:
         code = codes_in(table, layout)
@@ -186,16 +191,16 @@ class _Reader:
         number, words = nothing.copy(), pd.Series(None, code.index, "str")
         if value and recorded.any():
             part = replace(table, cells=table.cells[recorded], row_numbers=table.row_numbers[recorded])
-            number[recorded], stray = cells.numbers_or_text(part, value)
-            words = table.cells[value].astype("str")
-            for name, count in code[recorded][stray].value_counts().items():
-                numeric = (it for it in self.kinds[name] if it.kind in kinds.NUMERIC)
-                self.unreadable.update(dict.fromkeys((it.name for it in numeric), count))
+            number[recorded], words = self._numbers(part, value, code[recorded]), table.cells[value].astype("str")
         elif (numeric_rows := self._of(code, *kinds.NUMERIC)).any():
             raise TableError(
                 f"{table.source} has no column 'value' for {code[numeric_rows].iloc[0]!r}. Name it in {layout.where}, "
                 'as in value = "...". If the concept has no values, give it kind = "event".'
             )
+        counted = recorded & ~(self._of(code, *kinds.NUMERIC) & np.isnan(number))
+        status.require_none_void(
+            table, layout, counted, [owner, time, value, unit, stored, end, column_of(table, layout, "name")]
+        )
         label = table.cells[unit].astype("str") if unit else pd.Series(None, code.index, "str")
         columns = {
             "owner": _labels(table, owner),
@@ -212,6 +217,18 @@ class _Reader:
         )
         self._store.database.register("block", rows)
         self._store.database.execute("INSERT INTO events BY NAME FROM block")
+
+    def _numbers(self, table: Table, value: str, code: pd.Series) -> Floats:
+        """A result beyond a test's range counts as its limit. Left out, it would let a milder, older one stand."""
+        number, stray = cells.numbers_or_text(table, value)
+        unread = stray
+        if stray.any():
+            bare = table.cells[value].astype("str").str.replace(_LIMIT, "", regex=True)
+            number, unread = cells.numbers_or_text(replace(table, cells=table.cells.assign(**{value: bare})), value)
+        for counts, rows in (self.unreadable, unread), (self.bounded, stray & ~unread):
+            for name, count in code[rows].value_counts().items():
+                counts.update({it.name: count for it in self.kinds[name] if it.kind in kinds.NUMERIC})
+        return number
 
     def _of(self, code: pd.Series, *wanted: str) -> Flags:
         return code.isin([it for it, own in self.kinds.items() if any(each.kind in wanted for each in own)]).to_numpy()

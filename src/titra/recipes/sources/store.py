@@ -7,7 +7,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -75,6 +75,8 @@ class Source:
         The codes that the data hold, to suggest in place of one that matches nothing.
     strict : bool
         Whether the data are a user's own, who can correct them. A doubtful unit is then an error.
+    unreadable : dict
+        By concept, how many values were text and no numbers.
     """
 
     name: str
@@ -83,6 +85,7 @@ class Source:
     absent: frozenset[str] = frozenset()
     codes: tuple[str, ...] = ()
     strict: bool = False
+    unreadable: Mapping[str, int] = field(default_factory=dict)
 
 
 class Store:

@@ -66,7 +66,11 @@ def settle(store: Store, source: Source) -> list[Tally]:
                 f"{f' {concept.unit}' * bool(concept.unit)}, and are left out. Check for a second unit."
             )
     _check_found(store, source, valid)
-    return [_tally(it, valid, seen) for it in store.recipe.scope.used.values() if _is_listed(it)]
+    return [
+        _tally(it, valid, seen, source.unreadable.get(it.name, 0))
+        for it in store.recipe.scope.used.values()
+        if _is_listed(it)
+    ]
 
 
 def _form(concept: Concept, reading: Reading, label: str) -> dict[str, Any] | None:
@@ -136,7 +140,7 @@ def _is_listed(concept: Concept) -> bool:
     return concept.kind != kinds.LANDMARK and concept.name.isidentifier()
 
 
-def _tally(concept: Concept, valid: Counter[str], seen: dict[str, Counter[str]]) -> Tally:
+def _tally(concept: Concept, valid: Counter[str], seen: dict[str, Counter[str]], unreadable: int) -> Tally:
     recorded, name = concept.kind in kinds.RECORDED, concept.name
     parts = [f"at each {' or '.join(concept.at)}"] * bool(concept.at)
     parts += [f"{'when ' * (key == 'when')}{' '.join(text.split())}" for key, (text, _) in concept.formulas.items()]
@@ -148,5 +152,5 @@ def _tally(concept: Concept, valid: Counter[str], seen: dict[str, Counter[str]])
         range=list(concept.range) if all(abs(end) < 1e300 for end in concept.range) else None,
         lasts=in_words(concept.lasts) if concept.kind == kinds.MEASUREMENT else None,
         records=valid[name] if recorded else None,
-        left_out=seen[name].total() - valid[name] if recorded else None,
+        left_out=seen[name].total() - valid[name] + unreadable if recorded else None,
     )
