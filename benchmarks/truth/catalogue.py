@@ -66,7 +66,8 @@ def _drivers() -> dict[str, Process]:
         "faint": of(drivers.Swayed(bearing=0.06), rules.constant(1)),
         "drift": of(drivers.Swayed(bearing=0.1, lasting=0.85, sway=0.9), rules.constant(1)),
         "responder": of(drivers.Swayed(benefit=0.03, response=0.15), rules.constant(1)),
-        "extremes": of(drivers.Extremes(), rules.constant(1, 3)),
+        "extremes": of(drivers.Extremes(harm=0.8), rules.constant(1, 3)),
+        "mild-extremes": of(drivers.Extremes(harm=0.06), rules.constant(1, 3), sizes=(8_000,)),
     }
 
 

@@ -44,12 +44,14 @@ class Swayed(Binary):
         return Step(np.column_stack([trait, earned, day + 1]), reward, day == 11)
 
 
+@dataclass
 class Extremes(Binary):
     """Patients at either end of an unrecorded trait get the lowest or the highest of three doses, and fare worst.
 
     The drug does nothing, and over all patients the trait is uncorrelated with the outcome.
     """
 
+    harm: float
     actions = (0, 1, 2)
 
     def start(self, luck: Luck) -> Floats:
@@ -64,4 +66,4 @@ class Extremes(Binary):
 
     def advance(self, state: Floats, action: Integers, luck: Luck) -> Step:
         last = state[:, 1] == 11
-        return Step(state + np.eye(2)[1], last * (luck.normal() - 0.8 * state[:, 0] ** 2), last)
+        return Step(state + np.eye(2)[1], last * (luck.normal() - self.harm * state[:, 0] ** 2), last)

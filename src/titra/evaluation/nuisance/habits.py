@@ -80,11 +80,11 @@ def drivers(data: Trajectories, chances: Floats, residuals: Floats, base: Floats
 def harmless(found: list[Driver], spread: float) -> bool:
     """Whether there are drivers, and each moves returns of this `spread` by little, if at all.
 
-    That must be shown of a slope. A bend or a response is measured less well, so it counts once it is seen.
+    A slope must be shown to be small. A bend or a response is measured less well, and must not be shown to be large.
     """
-    effects = [it.slope for it in found]
-    effects += [it for one in found for it in (one.bend, one.response) if abs(it.size) > LEAST_Z * it.error]
-    return len(found) > 0 and all(abs(it.size) + _ERRORS * it.error < LARGEST_EFFECT * spread for it in effects)
+    bounds = [abs(it.slope.size) + _ERRORS * it.slope.error for it in found]
+    bounds += [abs(it.size) - _ERRORS * it.error for one in found for it in (one.bend, one.response)]
+    return len(found) > 0 and max(bounds) < LARGEST_EFFECT * spread
 
 
 def confounding_variance(found: list[Driver], weight: Floats, policy: Floats, usual: Floats) -> float:
