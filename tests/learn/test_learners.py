@@ -1,3 +1,5 @@
+from pkgutil import resolve_name
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ from sklearn.linear_model import LinearRegression
 
 import titra
 from tables import chain, observed, sign_task, steps
+from titra.learn.catalogue import METHODS
 from titra.learn.learner import fit_together
 from titra.learn.policies.storage import to_bytes
 from titra.synthetic import CarOnTheHill, Dosing, FiniteProcess, following
@@ -31,6 +34,12 @@ def advise(policy, **state):
 @pytest.fixture(params=LEARNERS)
 def learner(request):
     return LEARNERS[request.param]
+
+
+def test_every_method_of_the_command_line_is_tried_here_under_its_own_name():
+    assert {name: resolve_name(path) for name, path in METHODS.items()} == {
+        it.method: type(it) for it in LEARNERS.values()
+    }
 
 
 class TestEveryLearner:

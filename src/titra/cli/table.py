@@ -25,8 +25,9 @@ from titra.cli.options import (
     numbers,
 )
 from titra.errors import SettingError
+from titra.learn.catalogue import METHODS
 
-_METHODS = "fqi, cloning, cql, bcq, supervised-actor-critic or actor-critic."
+_METHODS = f"One of {', '.join(METHODS)}."
 PolicyPath = Annotated[Path, Argument(metavar="POLICY", help="A stored policy.")]
 
 

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from titra.arrays import Floats
-from titra.evaluation.catalogue import ESTIMATORS, Evidence
+from titra.evaluation.catalogue import ESTIMATORS
 from titra.evaluation.estimators import Predictions, Ratios
+from titra.evaluation.evidence import Evidence
 from titra.evaluation.intervals import Estimate
 from titra.evaluation.method import ADJUSTED, FITTED
 from titra.evaluation.nuisance.bundle import Nuisance

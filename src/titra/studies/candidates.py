@@ -1,20 +1,16 @@
 """The methods and settings that a study compares unless it is told otherwise."""
 
 from dataclasses import fields, replace
+from pkgutil import resolve_name
 from typing import Any
 
 from titra.errors import SettingError
+from titra.learn.catalogue import METHODS
 from titra.learn.forests.fitted_q import FittedQ
 from titra.learn.learner import Cloning, Deferral, Learner
-from titra.learn.networks.actor_critic import ActorCritic, SupervisedActorCritic
-from titra.learn.networks.deep_q import BatchConstrainedQ, ConservativeQ
+from titra.learn.networks.actor_critic import ActorCritic
+from titra.learn.networks.deep_q import BatchConstrainedQ
 from titra.learn.networks.network_learner import NetworkLearner
-
-# In order of preference.
-METHODS: dict[str, type[Learner]] = {
-    kind.method: kind
-    for kind in (FittedQ, Cloning, ConservativeQ, BatchConstrainedQ, SupervisedActorCritic, ActorCritic)
-}
 
 # The others never won clearly on a process of the benchmark.
 _RIVALS = FittedQ, Cloning, BatchConstrainedQ, ActorCritic
@@ -27,9 +23,8 @@ def learners(method: str | None, **settings: Any) -> list[Learner]:
     """The method named, or else all of them, each with the settings that it takes."""
     if method is not None and method not in METHODS:
         raise SettingError(f"There is no method {method!r}. Choose one of {', '.join(METHODS)}.")
-    kinds = {
-        kind: {it.name for it in fields(kind) if it.init} for name, kind in METHODS.items() if method in (None, name)
-    }
+    named = (resolve_name(path) for name, path in METHODS.items() if method in (None, name))
+    kinds = {kind: {it.name for it in fields(kind) if it.init} for kind in named}
     if unused := settings.keys() - set().union(*kinds.values()):
         raise SettingError(f"--{min(unused).replace('_', '-')} does not apply to {method}. Leave it out.")
     return [kind(**{key: settings[key] for key in names & settings.keys()}) for kind, names in kinds.items()]
