@@ -3,9 +3,10 @@ BIN := .venv/bin
 READY := .venv/.ready
 PEER := .peers/bin/python
 SHARED ?= ../shared
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 DYNAMICS ?= $(SHARED)/data/icu-sepsis/dynamics.npz
 
-.PHONY: install demo docs test bench truth
+.PHONY: install demo docs test test-slow bench truth
 
 install: $(READY)
 
@@ -27,7 +28,10 @@ test: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-slow: $(READY)
+	$(PYTEST) -m slow
 
 .peers/.ready: benchmarks/peers.txt
 	$(PYTHON) -m venv .peers

@@ -21,6 +21,7 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_the_examples_run(page, tmp_path, monkeypatch, real_data):
     monkeypatch.chdir(tmp_path)
     if page.name == "tutorial.md":

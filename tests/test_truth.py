@@ -41,6 +41,7 @@ def record(value=None, **fields):
     } | fields  # fmt: skip
 
 
+@pytest.mark.slow
 def test_intervals_hold_the_truth_and_verdicts_follow_it(tmp_path):
     status, records = run(tmp_path, "--processes no-effect trial censored --kinds fixed --sizes 500 --repeats 12")
     runs = headlines(records)
@@ -141,6 +142,7 @@ def test_icu_sepsis_has_its_published_values(real_data):
 
 @pytest.mark.parametrize("name", ["oberst", "epicare", "intro", "toxic", "tumour", "censored", "dosing"])
 @pytest.mark.parametrize("hold", [1, 2])
+@pytest.mark.slow
 def test_always_deferring_gains_nothing(name, hold, real_data):
     process = processes(real_data("../processes").resolve().parent if processes()[name].path else SHARED)[name]
     gain = process.gain(Agent(lambda seen: np.zeros((len(seen), len(process.actions))), hold), 0, 0.25)
@@ -155,6 +157,7 @@ def test_the_exact_gain_on_the_sepsis_model_is_its_authors(real_data):
 
 
 @pytest.mark.parametrize("name", ["first-reading", "rare-deaths", "dropout", "bedside"])
+@pytest.mark.slow
 def test_a_useless_drug_is_seldom_called_better(name, tmp_path):
     _, records = run(tmp_path, f"--processes {name} --kinds fixed --repeats 8")
     assert {tuple(it["true_gain"]) for it in records} == {(0, 0)}

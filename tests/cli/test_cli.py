@@ -81,6 +81,7 @@ def test_a_mistake_gives_status_2_and_one_message(run, line, message):
     assert message in printed
 
 
+@pytest.mark.slow
 def test_the_demo_sets_its_estimate_beside_the_truth(run, monkeypatch):
     monkeypatch.setattr(demo, "STUDIES", {"table": demo.STUDIES["table"]})
     assert run("demo --out demo")[0] == 0

@@ -36,6 +36,7 @@ def test_censored_episodes_are_completed(state):
         assert interval.estimate == pytest.approx(10)
 
 
+@pytest.mark.slow
 def test_censoring_does_not_inflate_the_rate_of_endings():
     process = replace(chain(slip=0.2, ending=0.2), start=np.array([0.5, 0.5]))
     logs = (observed(process.log(2000, seed, limit=2)) for seed in range(10))
@@ -74,6 +75,7 @@ def test_every_estimator_holds_the_truth_of_a_noisy_chain():
     assert titra.evaluate(probabilities_in(frame, 1 - policy), titra.read(frame), discount=0.9).verdict == "worse"
 
 
+@pytest.mark.slow
 def test_intervals_include_the_models_error():
     # Every episode starts in one state, so the spread of the fitted starting values is zero.
     process, scores = chain(slip=0.2, ending=0.2), []
@@ -163,6 +165,7 @@ def test_a_handful_of_patients_is_unsupported():
         assert "at least 10 patients" in result.to_dict()["reason"]
 
 
+@pytest.mark.slow
 def test_treating_the_sick_is_not_mistaken_for_harm():
     gains = []
     for seed in range(6):
@@ -349,6 +352,7 @@ def test_severity_spread_over_many_columns_does_not_confound():
 
 
 @pytest.mark.parametrize("episodes", [60, 150])
+@pytest.mark.slow
 def test_a_small_table_is_not_pulled_towards_usual_care(episodes):
     frames = [sign_task(episodes, seed, length=1) for seed in range(0, 100, 2)]
     gains = [headline(probabilities(it, a=(it.x <= 0) * 1, b=(it.x > 0) * 1), it).gain.estimate for it in frames]
@@ -377,6 +381,7 @@ def test_exact_weights_find_what_no_single_dose_shows():
 
 
 @pytest.mark.parametrize("known", [False, True])
+@pytest.mark.slow
 def test_each_arm_of_a_real_trial_gets_its_kaplan_meier_value(known, real_data):
     trial = pd.read_csv(real_data("actg175/actg175.csv"))
     event = ((trial.cens == 1) & (trial.days <= 1000)).to_numpy()
@@ -386,8 +391,7 @@ def test_each_arm_of_a_real_trial_gets_its_kaplan_meier_value(known, real_data):
     frame = frame.assign(action=trial.arms.to_numpy()[frame.episode], reward=frame.terminal * ~event[frame.episode])
     frame = frame.assign(propensity=np.where(frame.time == 0, 0.25, 1)) if known else frame
     data, survival = titra.read(frame), [0.630, 0.792, 0.787, 0.758]
-    result = titra.evaluate(probabilities(frame, _0=1), data)
-    assert result.verdict == "worse"
-    assert [result.baselines[f"Always {arm}"].value.estimate for arm in range(4)] == pytest.approx(survival, abs=0.02)
-    as_policies = [headline(probabilities(frame, **{f"_{arm}": 1}), frame).value.estimate for arm in range(4)]
-    assert as_policies == pytest.approx(survival, abs=0.02)
+    first = scorer_for(probabilities(frame, _0=1), data, None, Method())
+    assert first.result.gain.high < 0
+    arms = [first, *(first.beside(first.target.constant(data, arm)) for arm in (1, 2, 3))]
+    assert [it.result.value.estimate for it in arms] == pytest.approx(survival, abs=0.02)

@@ -221,5 +221,6 @@ class TestModelFile:
             titra.load(self.path)
 
 
+@pytest.mark.slow
 def test_the_pages_in_a_browser(study):
     assert faults(study / "report.html", study / "subjects" / f"{ODD}.html") == []

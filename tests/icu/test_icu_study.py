@@ -181,6 +181,7 @@ def test_two_stays_in_which_nothing_changes_reach_a_report(tmp_path):
 
 
 @pytest.mark.parametrize(("name", "protocol"), [("mimic-iii-demo", "default"), ("mimic-iv-demo", "paper")])
+@pytest.mark.slow
 def test_a_real_study_holds_no_rows_unless_asked(real_data, tmp_path, name, protocol):
     stays = icu.extract(real_data(name), icu.Design(protocol=protocol, step=240)).stays
     timeline = f"--timeline {stays.index[0]}" * (protocol == "paper")
@@ -222,5 +223,6 @@ def test_a_mistake_gives_status_2_and_one_message(release, tmp_path, monkeypatch
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_the_report_in_a_browser(study):
     assert faults(study / "report.html") == []

@@ -47,11 +47,13 @@ def folder(tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 def test_the_pages_in_a_browser(folder):
     pages = (folder / name / "report.html" for name in ("study", "evaluation", "comparison", "drugs"))
     assert faults(*pages, folder / "index.html") == []
 
 
+@pytest.mark.slow
 def test_the_browser_notices_each_kind_of_fault(tmp_path):
     (tmp_path / "bad.html").write_text(
         "<main><img src='absent.png'><div style='overflow: auto'><p style='width: 500px'>wide</p></div>"

@@ -43,6 +43,7 @@ def test_cells_name_each_rows_state_and_action_once(rows):
     assert not pd.MultiIndex.from_arrays([state, action]).has_duplicates
 
 
+@pytest.mark.slow
 def test_the_savings_still_find_the_truth(as_large, tmp_path):
     ward = Dosing()
     log = ward.log(1_500, 3).drop(columns="propensity")

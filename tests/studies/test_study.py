@@ -98,6 +98,7 @@ def test_a_failed_save_leaves_the_earlier_files_whole(folder, monkeypatch):
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
+@pytest.mark.slow
 def test_the_real_icu_table_is_not_called_better(real_data):
     result = titra.run_study(titra.read(table := real_data("eicu-vasopressors/trajectories.csv.gz")))
     assert result.verdict == "unsupported"
@@ -106,6 +107,7 @@ def test_the_real_icu_table_is_not_called_better(real_data):
     assert result.usual_care.low < 0.927 < result.usual_care.high
 
 
+@pytest.mark.slow
 def test_icu_sepsis_survival_rises_and_is_estimated_truly(real_data):
     process = FiniteProcess.icu_sepsis(real_data("icu-sepsis/dynamics.npz"))
     result = titra.run_study(titra.read(process.log(20_000, 0).drop(columns="propensity")), assume="markov")
