@@ -162,6 +162,7 @@ def test_bad_settings(given):
         Method(**given)
 
 
+@pytest.mark.slow
 def test_the_demo_goes_through_files_and_says_that_they_are_simulated(tmp_path):
     exhibit = demo.run(tmp_path / "epilepsy", 0)
     assert "unseen simulated slices" in exhibit.truth
@@ -176,5 +177,6 @@ def test_only_a_whole_study_may_replace_the_folder(policy_file):
         require_free(files[:2])
 
 
+@pytest.mark.slow
 def test_the_report_in_a_browser(policy_file):
     assert faults(policy_file.with_name("report.html")) == []
