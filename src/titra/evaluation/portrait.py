@@ -95,8 +95,6 @@ class Differences(NamedTuple):
         The labels of the actions.
     policy, usual_care : list of float
         Each action's share of the decisions.
-    changed : float
-        The least share of the decisions that the policy would change.
     deferred, firm : float
         The shares in which it defers, and in which it gives one action for certain.
     profiles : list of named tuples
@@ -106,7 +104,6 @@ class Differences(NamedTuple):
     actions: list[str]
     policy: list[float]
     usual_care: list[float]
-    changed: float
     deferred: float
     firm: float
     profiles: list[Profile]
@@ -205,7 +202,6 @@ def differences(scorer: Scorer) -> Differences:
         actions=[str(label) for label in scorer.target.actions],
         policy=policy.mean(axis=0).tolist(),
         usual_care=taken.mean(axis=0).tolist(),
-        changed=float(_distance(policy, scorer.nuisance.treatment[decided]) @ ~defers / len(defers)),
         deferred=float(defers.mean()),
         firm=float(np.mean((policy.max(axis=1) == 1) & ~defers)),
         profiles=sorted(profiles, key=lambda profile: -profile.gap)[:_PROFILES],
