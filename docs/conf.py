@@ -3,7 +3,7 @@
 import inspect
 import re
 from importlib import import_module
-from typing import Any
+from typing import Any, is_typeddict
 
 from sphinx.application import Sphinx
 from sphinx.environment import BuildEnvironment
@@ -37,8 +37,9 @@ def _skip(_app: Sphinx, _owner: str, name: str, member: Any, skip: bool, _option
 
 
 def _signature(_app: Sphinx, kind: str, _name: str, member: Any, *_: Any) -> tuple[str, None] | None:
-    """A class that lists no parameters is one that titra makes for you."""
-    return ("", None) if kind == "class" and "Parameters\n-" not in (inspect.getdoc(member) or "") else None
+    """A class that lists no parameters is one that titra makes for you. A dictionary has no signature to hide."""
+    made = kind == "class" and "Parameters\n-" not in (inspect.getdoc(member) or "")
+    return ("", None) if made and not is_typeddict(member) else None
 
 
 def _check(_app: Sphinx, environment: BuildEnvironment) -> None:

@@ -1,4 +1,4 @@
-"""The parts of a `Result` and of a `Comparison`. titra makes them, and results.json has the same fields."""
+"""The parts of a `titra.Result` and of a `titra.Comparison`. titra makes them, and results.json has the same fields."""
 
 from titra.evaluation.baselines import Baseline
 from titra.evaluation.cohort import Balance

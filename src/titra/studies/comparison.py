@@ -77,15 +77,15 @@ class Comparison(HasFigures):
         A plain sentence for each protocol.
     usual_care : Interval
         The value of the care that was given.
-    protocols : dict of str to titra.results.Scored
+    protocols : dict of str to `titra.results.Scored`
         Each protocol's `verdict`, `value` and `gain` over usual care.
-    contrasts : list of titra.results.Contrast
+    contrasts : list of `titra.results.Contrast`
         Each pair's `verdict` and `difference`.
     level : float
         The confidence level of each gain, difference and ratio, at which all of them hold together in 95%.
-    outcomes : dict of str to titra.results.SideBySide
+    outcomes : dict of str to `titra.results.SideBySide`
         The same for each further outcome, by its column.
-    diagnostics : dict of str to titra.results.ProtocolDiagnostics
+    diagnostics : dict of str to `titra.results.ProtocolDiagnostics`
         The checks on each protocol.
     context : dict
         The `outcome`, the `cohort`, the audit of the `data`, the `checks` on the table and the settings.

@@ -66,25 +66,25 @@ class Result(Evaluation, ShowsVerdict, HasFigures):
         The discount of the values.
     estimator : str
         The name of the estimator that gave the verdict.
-    estimators : dict of str to titra.results.Score
+    estimators : dict of str to `titra.results.Score`
         Each estimator's answer.
-    checks : dict of str to titra.results.Score
+    checks : dict of str to `titra.results.Score`
         The same for a clone of usual care, whose gains should be zero.
-    baselines : dict of str to titra.results.Baseline
+    baselines : dict of str to `titra.results.Baseline`
         The scores of a clone, of random actions and of each constant action.
-    sensitivity : titra.results.Sensitivity or None
+    sensitivity : `titra.results.Sensitivity` or None
         How much hidden confounding would erase the gain.
-    subgroups : list of titra.results.Subgroup
+    subgroups : list of `titra.results.Subgroup`
         The estimates within each group.
-    short_rule : titra.results.ShortRule
+    short_rule : `titra.results.ShortRule`
         A small decision tree that imitates the policy, with its own verdict.
-    outcomes : dict of str to titra.results.Outcome
+    outcomes : dict of str to `titra.results.Outcome`
         Each further outcome, by its column.
-    curves : dict of str to titra.results.Curve, or None
+    curves : dict of str to `titra.results.Curve`, or None
         With an event, its risk by each time under "usual_care" and under the "policy".
     effective_sample_size : float
         The number of patients that the estimate is worth, given its weights.
-    diagnostics : titra.results.Diagnostics
+    diagnostics : `titra.results.Diagnostics`
         The checks on the table, and the data behind the figures.
     context : dict
         The audit of the `data`, the `learner`'s settings, a `study`'s candidates, the `seed` and the `versions`.
