@@ -149,6 +149,12 @@ def test_always_deferring_gains_nothing(name, hold, real_data):
     assert gain.value == pytest.approx(0, abs=4 * gain.error + 1e-5)
 
 
+def test_a_dosing_policy_that_remembers_is_simulated():
+    process = processes()["dosing"]
+    gain = process.gain(Agent(process.ward.usual_care, 1, True), 0, 0.05)
+    assert gain.value == pytest.approx(0, abs=4 * gain.error)
+
+
 def test_the_exact_gain_on_the_sepsis_model_is_its_authors(real_data):
     process = processes(real_data("../processes").resolve().parent)["oberst"]
     usual = process.usual_care()

@@ -180,11 +180,9 @@ class Dosed(Process):
         if not self.ward.effect:
             return Truth(0.0, 0.0)
         if agent.remembers:
-            episodes, usual = (
-                round(60_000 * effort),
-                self._mean(lambda grid: grid.value(Agent(self.ward.usual_care)), seed, 1),
-            )
-            value = self.ward.value(agent.advise, episodes, seed=_apart(seed))
+            episodes = round(60_000 * effort)
+            value = self.ward.value(agent.advise, episodes)
+            usual = self._mean(lambda grid: grid.value(Agent(self.ward.usual_care)), seed, 1)
             return Truth(value - usual.value, (value * (1 - value) / episodes) ** 0.5)
         return self._mean(lambda grid: grid.value(agent) - grid.value(Agent(self.ward.usual_care)), seed, effort)
 
