@@ -181,6 +181,16 @@ def test_a_dose_that_was_not_given_never_counts_unless_the_recipe_says_so(tmp_pa
         actions('where = { state = "Given" }')
 
 
+def test_an_event_whose_value_says_that_it_never_happened_needs_a_rule(tmp_path):
+    rows, concept = (
+        events([(5, "insulin", "Held"), (9, "insulin", "Given")], hours=12),
+        '[concepts.insulin]\nkind = "event"\n',
+    )
+    with pytest.raises(titra.TableError, match="column 'value', row 3: 'Held' would count"):
+        built(tmp_path, HEAD + concept + TAIL, rows)
+    assert built(tmp_path, f'{HEAD}{concept}except = "held"\n{TAIL}', rows).table.action.tolist() == [True, False, True]
+
+
 def test_a_treatment_that_never_occurs_and_ambiguous_dates_are_refused(tmp_path):
     rows = events([])
     with pytest.raises(titra.TableError, match=r"nothing of the treatment 'action'.*'insulin'"):

@@ -164,6 +164,7 @@ class _Reader:
         self._store, self._clock, self._every_row = store, clock, every_row
         marks = (it for it in store.recipe.scope.concepts.values() if it.kind == kinds.LANDMARK)
         self._rules = [*store.rules, *((concept, reading) for concept in marks for reading in concept.readings)]
+        self._reads_text = any(it.place == kinds.CODES and (it.text or it.except_text) for _, it in store.rules)
         # By code, the concepts that read it.
         self.kinds: dict[str, list[kinds.Concept]] = {}
         self.unreadable, self.bounded = Counter[str](), Counter[str]()
@@ -198,9 +199,8 @@ class _Reader:
                 'as in value = "...". If the concept has no values, give it kind = "event".'
             )
         counted = recorded & ~(self._of(code, *kinds.NUMERIC) & np.isnan(number))
-        status.require_none_void(
-            table, layout, counted, [owner, time, value, unit, stored, end, column_of(table, layout, "name")]
-        )
+        read = [owner, time, unit, stored, end, column_of(table, layout, "name"), *[value] * self._reads_text]
+        status.require_none_void(table, layout, counted, read)
         label = table.cells[unit].astype("str") if unit else pd.Series(None, code.index, "str")
         columns = {
             "owner": _labels(table, owner),
