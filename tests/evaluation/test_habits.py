@@ -48,7 +48,7 @@ def test_a_driver_that_harms_at_both_extremes_is_no_habit():
 
 def test_a_driver_that_tells_whom_the_drug_suits_is_no_habit():
     frame = with_a_driver(6_000, 1, 0)
-    earned = 0.15 * frame.trait * ((frame.action == "b") - 0.5)
+    earned = 0.05 * frame.trait * ((frame.action == "b") - 0.5)
     found = measured(frame.assign(reward=frame.reward + earned - earned.mean()))
     assert abs(found.slope.size) < 3 * found.slope.error
     assert found.response.size == pytest.approx(20 * earned.mean(), rel=0.15)

@@ -18,8 +18,9 @@ from titra.data.actions import one_hot
 from titra.data.trajectories import Trajectories
 from titra.evaluation.nuisance.hidden import LEAST_Z, sums_before
 
-# In standard deviations of the returns: the effect of a driver that must be ruled out.
-LARGEST_EFFECT = 0.25
+# In standard deviations of the returns: the effects that make a driver no habit. A response is lost outright by a
+# policy that takes the clinician's place, so less of it counts.
+LARGEST_EFFECT, LARGEST_RESPONSE = 0.25, 0.05
 _ERRORS, _MOST_DRIVERS = 2.0, 3
 
 
@@ -82,9 +83,12 @@ def harmless(found: list[Driver], spread: float) -> bool:
 
     A slope must be shown to be small. A bend or a response is measured less well, and must not be shown to be large.
     """
-    bounds = [abs(it.slope.size) + _ERRORS * it.slope.error for it in found]
-    bounds += [abs(it.size) - _ERRORS * it.error for one in found for it in (one.bend, one.response)]
-    return len(found) > 0 and max(bounds) < LARGEST_EFFECT * spread
+    return len(found) > 0 and all(
+        abs(it.slope.size) + _ERRORS * it.slope.error < LARGEST_EFFECT * spread
+        and abs(it.bend.size) - _ERRORS * it.bend.error < LARGEST_EFFECT * spread
+        and it.response.size - _ERRORS * it.response.error < LARGEST_RESPONSE * spread
+        for it in found
+    )
 
 
 def confounding_variance(found: list[Driver], weight: Floats, policy: Floats, usual: Floats) -> float:
