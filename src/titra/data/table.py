@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NoReturn
 
@@ -78,6 +78,9 @@ class Table:
 
     def find(self, name: str) -> str | None:
         return self._by_key.get(name_key(name))
+
+    def select(self, rows: Flags) -> "Table":
+        return replace(self, cells=self.cells[rows], row_numbers=self.row_numbers[rows])
 
     def require(self, name: str, remedy: str) -> str:
         found = self.find(name)

@@ -85,8 +85,10 @@ class Application:
 
     def reverses(self, gain: float) -> bool:
         """Whether the patients who came nearest to following the policy contradict a gain that rests on a model."""
-        given = self.ratios, self._predictions.policy - self._predictions.taken, self.surprises(ADJUSTED)
-        return self.weights[ADJUSTED].memory < 1 and reverses(self.nuisance.data, *given, np.sign(gain))
+        if self.weights[ADJUSTED].memory == 1:
+            return False
+        advantage = self._predictions.policy - self._predictions.taken
+        return reverses(self.nuisance.data, self.ratios, advantage, self.surprises(ADJUSTED), np.sign(gain))
 
     def value(self, estimator: str) -> Estimate:
         """Where nothing shows what follows a row, its future may be as far off as one return is from another."""

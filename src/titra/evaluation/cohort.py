@@ -41,7 +41,7 @@ class Cohort:
         self._names = [name if level is None else f"{name}: {level}" for name, level in map(features.__getitem__, kept)]
         self._rows = np.flatnonzero(data.episode % (1 + len(data) // _ROWS_TO_BALANCE) == 0)
         some = x[self._rows][:, kept]
-        self._z = standardised(some, np.ones(len(some)))
+        self._z = standardised(some)
         self._flags = np.all([np.all((it == 0) | (it == 1) | np.isnan(it), axis=0) for it in (some, self._first)], 0)
 
     def _groups(self) -> dict[str, Flags]:

@@ -77,7 +77,7 @@ def _closest(z: Floats, target: Floats, count: int) -> Integers:
 def _candidates(data: Trajectories, x: Floats, rows: Integers, returns: Floats) -> list[list[Summary]]:
     """By kind: the time, the treatments so far, and the readings that change."""
     changing = np.array(history.changing(x[:, : x.shape[1] - data.staged], data), int)
-    changing = changing[_closest(standardised(x[rows][:, changing], np.ones(len(rows))), returns, _MOST_READINGS)]
+    changing = changing[_closest(standardised(x[rows][:, changing]), returns, _MOST_READINGS)]
     groups = [
         [Summary(history.STEP)] * (not data.staged),
         [Summary(history.TOTAL, a) for a in range(len(data.actions))],

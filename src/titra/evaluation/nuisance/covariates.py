@@ -117,7 +117,7 @@ def _set_by_treatment(readings: Floats, data: Trajectories) -> Flags:
     """The columns that the previous action all but determines, such as the dose that is running."""
     rows = np.flatnonzero(data.step > 0)
     rows = rows[:: 1 + len(rows) // _ROWS_TO_SCREEN]
-    z, before = standardised(readings[rows], np.ones(len(rows))), one_hot(data.action[rows - 1], len(data.actions))
+    z, before = standardised(readings[rows]), one_hot(data.action[rows - 1], len(data.actions))
     explained = np.sum((before.T @ z) ** 2 / np.maximum(before.sum(axis=0), 1)[:, None], axis=0)
     return explained > 0.9 * np.sum(z**2, axis=0)
 
@@ -132,7 +132,7 @@ def _most_telling(
     wanted = min(_ROWS_TO_SCREEN, _CELLS_TO_SCREEN // (len(summaries) + row.shape[1]))
     rows = np.flatnonzero(data.episode % (1 + len(data) // wanted) == 0)
     candidates = summarise(summaries, readings[rows], data.action[rows], data.step[rows])
-    z = standardised(np.hstack([row[rows], candidates]), np.ones(len(rows)))
+    z = standardised(np.hstack([row[rows], candidates]))
     targets = one_hot(data.action[rows], len(data.actions)), returns[rows, None]
     chosen = {at for target in targets for at in forward_selection(z, target, MOST_SUMMARIES // 2, row.shape[1])}
     return [summaries[at - row.shape[1]] for at in sorted(chosen)]

@@ -69,7 +69,7 @@ class Doses:
         assert data.regimen and data.given is not None
         self._data, self._parts, self._given, self._row = data, data.regimen.parts, data.given, x[:, :present]
         self._fold, self._own, self._seed = fold, own, rng.integers(2**32)
-        z, some = standardised(self._row, np.ones(len(x))), rng.permutation(len(x))[:_ROWS_TO_SCREEN]
+        z, some = standardised(self._row), rng.permutation(len(x))[:_ROWS_TO_SCREEN]
         self._modifiers = z[:, forward_selection(z[some], returns[some, None], _MOST_MODIFIERS)]
         self._scales, self._usual = [_Scale(it) for it in data.given.T], []
         for scale, amounts in zip(self._scales, data.given.T, strict=True):

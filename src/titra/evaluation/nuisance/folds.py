@@ -131,7 +131,7 @@ def terms(data: Trajectories, x: Floats, other: Floats | None = None) -> Floats:
     if not data.staged:
         return z
     left = data.lengths.max() - 1 - data.step
-    clocks = standardised(np.column_stack([left, 1 / (1 + left)]), np.ones(len(data)))[:, : 1 + (left.max() > 1)]
+    clocks = standardised(np.column_stack([left, 1 / (1 + left)]))[:, : 1 + (left.max() > 1)]
     return np.hstack([z, clocks, *(z * clock[:, None] for clock in clocks.T)])
 
 

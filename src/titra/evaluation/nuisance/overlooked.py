@@ -32,20 +32,20 @@ class Screen:
     def of(cls, data: Trajectories, known: Sequence[Floats], returns: Floats) -> "Screen":
         """The fit is on the blocks of columns that are `known` to the models."""
         rows = np.sort(np.random.default_rng(0).choice(len(data), min(len(data), _ROWS), replace=False))
-        action, z = data.action[rows], _scores(np.hstack([it[rows] for it in known]))
+        action, z = data.action[rows], standardised(np.hstack([it[rows] for it in known]))
         common = np.argsort(-np.bincount(action), kind="stable")[:_COMMON_ACTIONS]
-        targets = _scores(np.column_stack([one_hot(action, len(data.actions))[:, common], action, returns[rows]]))
+        targets = standardised(np.column_stack([one_hot(action, len(data.actions))[:, common], action, returns[rows]]))
         slopes = np.linalg.solve((z.T @ z).astype(float) + np.eye(z.shape[1]), z.T @ targets)
         return cls(data, rows, targets - z @ slopes.astype("f"))
 
     def products(self, state: Floats) -> Floats:
         """[rows, terms]: products of two standardised columns."""
-        some = _scores(state[self.rows, :_MOST_COLUMNS])
+        some = standardised(state[self.rows, :_MOST_COLUMNS])
         one, other = np.triu_indices(some.shape[1], 1)
         sums = np.stack([((some.T * left) @ some)[one, other] for left in self.left.T])
         squares = np.stack([((some.T * left) ** 2 @ some**2)[one, other] for left in self.left.T])
         found = _plain(sums, squares)
-        return _scores(state[:, one[found]]) * _scores(state[:, other[found]])
+        return standardised(state[:, one[found]]) * standardised(state[:, other[found]])
 
     def lags(self, readings: Floats, columns: list[int]) -> Floats:
         """[rows, terms]: standardised readings of these `columns` several rows before, and 0 until there is one."""
@@ -54,17 +54,13 @@ class Screen:
             return np.empty((len(step), 0), np.float32)
 
         def earlier(rows: Integers, lag: int, among: list[int]) -> Floats:
-            return _scores(np.where(step[rows, None] >= lag, readings[rows[:, None] - lag, among], np.nan))
+            return standardised(np.where(step[rows, None] >= lag, readings[rows[:, None] - lag, among], np.nan))
 
         candidates = (earlier(self.rows, lag, columns) for lag in lags)
         sums, squares = np.concatenate([(self.left.T @ it, self.left.T**2 @ it**2) for it in candidates], axis=2)
         found = zip(*np.divmod(_plain(sums, squares), len(columns)), strict=True)
         terms = [earlier(np.arange(len(step)), lags[lag], [columns[at]]) for lag, at in found]
         return np.hstack([np.empty((len(step), 0), np.float32), *terms])
-
-
-def _scores(x: Floats) -> Floats:
-    return standardised(x, np.ones(len(x)))
 
 
 def _plain(sums: Floats, squares: Floats) -> Integers:

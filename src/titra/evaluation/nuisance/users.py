@@ -61,7 +61,7 @@ def fitted_copy(estimator: Any, z: Floats, target: Floats | Integers) -> Any:
 
 def held_out_probabilities(classifier: Any, x: Floats, label: Integers, possible: Flags, folds: Integers) -> Floats:
     """[rows, labels]. Each label keeps the chance of half a row, since no sample can rule it out."""
-    z, chances = standardised(x, np.ones(len(x)), flag_missing=True), np.zeros(possible.shape)
+    z, chances = standardised(x, flag_missing=True), np.zeros(possible.shape)
     for fold in np.unique(folds):
         own, known = folds == fold, np.unique(label[folds != fold])
         if len(known) == 1:

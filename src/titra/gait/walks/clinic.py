@@ -50,7 +50,7 @@ def _read(table: Table, fact: str) -> pd.Series:
     names = [name for name in table.cells if re.fullmatch(pattern, re.sub("[^a-z]", "", name_key(name)))]
     if not names and fact == "stage" and (severity := table.find(_SEVERITY)):
         staged = table.labelled(table.require("group", "")).astype("str").str.casefold().isin(ROLES["patients"])
-        table, names = replace(table, cells=table.cells[staged], row_numbers=table.row_numbers[staged]), [severity]
+        table, names = table.select(staged), [severity]
     if not names:
         return pd.Series(dtype=float)
     remedy = f"Write a number from 0 to {most}, or leave it empty."

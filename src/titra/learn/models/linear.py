@@ -42,11 +42,11 @@ def held_out_linear(x: Floats, targets: Floats, folds: Integers, counts: Floats)
     return predictions
 
 
-def standardised(x: Floats, counts: Floats, *, flag_missing: bool = False) -> Floats:
+def standardised(x: Floats, counts: Floats | None = None, *, flag_missing: bool = False) -> Floats:
     """With missing values at the mean, and outliers drawn in. `flag_missing` adds a column for each gappy one."""
     if flag_missing and (gappy := np.isnan(x).any(axis=0)).any():
         x = np.hstack([x, np.isnan(x[:, gappy])], dtype=x.dtype)
-    return _standardised(as_input(x, np.float32), as_input(counts, np.float64))
+    return _standardised(as_input(x, np.float32), as_input(np.ones(len(x)) if counts is None else counts, np.float64))
 
 
 @kernel(error_model="numpy")

@@ -14,7 +14,7 @@ def linear_terms(x: Floats) -> Floats:
 
     A straight line misses both tails of a probability, and those of treatment and outcome are often the same patients.
     """
-    z = standardised(x, np.ones(len(x)), flag_missing=True)
+    z = standardised(x, flag_missing=True)
     some = np.sort(z[:: 1 + len(z) // 2_000], axis=0)
     numbers = np.flatnonzero(np.count_nonzero(np.diff(some, axis=0), axis=0) > 1)
     if len(numbers) > _MOST_TO_BEND:

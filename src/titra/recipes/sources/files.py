@@ -181,7 +181,7 @@ class _Reader:
         chosen = self._of(code, *kinds.RECORDED, kinds.LANDMARK) | (
             self._every_row & table.cells[time].notna().to_numpy()
         )
-        table, code = replace(table, cells=table.cells[chosen], row_numbers=table.row_numbers[chosen]), code[chosen]
+        table, code = table.select(chosen), code[chosen]
         if not chosen.any():
             return
         nothing, recorded = np.full(len(code), np.nan), self._of(code, *kinds.RECORDED)
@@ -191,7 +191,7 @@ class _Reader:
             table.check(end, recorded & (ended < began), f"is before its start in {time!r}. Correct one of the two.")
         number, words = nothing.copy(), pd.Series(None, code.index, "str")
         if value and recorded.any():
-            part = replace(table, cells=table.cells[recorded], row_numbers=table.row_numbers[recorded])
+            part = table.select(recorded)
             number[recorded], words = self._numbers(part, value, code[recorded]), table.cells[value].astype("str")
         elif (numeric_rows := self._of(code, *kinds.NUMERIC)).any():
             raise TableError(

@@ -1,7 +1,6 @@
 """Which rows of a user's own file count. A record of doses also lists those that were held, refused or withdrawn."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 import pandas as pd
 
@@ -25,7 +24,7 @@ def meeting(table: Table, layout: Section) -> Table:
         column = table.cells[table.require(written, f"Check {where.place(written)}.")].astype("str").fillna("")
         wanted = [str(it) for it in where.several(written, (str, int), "values")]
         kept = column.isin(matching(wanted, column.unique())).to_numpy()
-        table = replace(table, cells=table.cells[kept], row_numbers=table.row_numbers[kept])
+        table = table.select(kept)
     return table
 
 
